@@ -1,0 +1,3 @@
+augment:
+  class_path: mgda_pl.augment.NoAugmentation
+  prior_init_args: discard

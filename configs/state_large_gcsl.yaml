@@ -1,0 +1,5 @@
+config: paper/large.yaml
+model:
+  class_path: mgda_pl.methods.GCSL
+trainer:
+  max_steps: 80000  # the paper has no GCSL row; this is WGCSL's

@@ -1,0 +1,5 @@
+config: paper/large.yaml
+model:
+  class_path: mgda_pl.methods.WGCSL
+trainer:
+  max_steps: 80000

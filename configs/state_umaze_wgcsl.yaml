@@ -1,0 +1,5 @@
+config: paper/umaze.yaml
+model:
+  class_path: mgda_pl.methods.WGCSL
+trainer:
+  max_steps: 30000

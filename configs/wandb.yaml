@@ -1,0 +1,2 @@
+wandb:
+  enabled: true

@@ -1,0 +1,36 @@
+"""The command line. Only the chosen command's module is imported, so `--help` answers at once."""
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+from importlib import import_module
+
+from mgda_pl.errors import UserError
+
+COMMANDS = {
+    "fit": "prepare the data, train a policy and evaluate it",
+    "test": "evaluate a checkpoint",
+    "audit": "measure each augmentation's goals on a dataset, before any training",
+    "collect": "collect a built-in dataset and write it as a Minari dataset",
+    "dynamics": "train MGDA's dynamics model alone and report on it",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    started = time.perf_counter()
+    argv = sys.argv[1:] if argv is None else list(argv)
+    parser = argparse.ArgumentParser(
+        description="Learn goal-reaching policies from logged data.",
+        epilog="Each command has its own --help. Example: %(prog)s fit --config configs/stitch.yaml",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(argv[:1] or ["--help"]).command
+    try:
+        import_module(f"mgda_pl.cli.{command}").run(argv[1:], started)
+    except (UserError, OSError) as error:
+        parser.exit(1, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130, "interrupted\n")

@@ -1,0 +1,102 @@
+"""Reads YAML configs before the parser sees them.
+
+The parser's own nested `config:` key drops the included file's `init_args` and ignores a second level.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mgda_pl.errors import UserError, require
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the configs inside the package; a checkout, beside it.
+SHIPPED_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+EXPONENT_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,2}$")
+
+
+def expand_arguments(args: Sequence[str]) -> list[str]:
+    """Put each config's resolved contents in place of its path, and spell out numbers such as 1e6."""
+    expanded: list[str] = []
+    for argument in args:
+        if argument.startswith("--") and "=" in argument:
+            option, value = argument.split("=", 1)
+            expanded.append(f"{option}={_expand(option, value)}")
+        else:
+            expanded.append(_expand(expanded[-1] if expanded else "", argument))
+    return expanded
+
+
+def _expand(option: str, value: str) -> str:
+    if option in ("--config", "-c"):
+        return json.dumps(read_config(_locate(value)), default=str, ensure_ascii=False)
+    return str(_number(value)) if EXPONENT_NUMBER.match(value) else value
+
+
+def _locate(name: str) -> Path:
+    """`configs/NAME.yaml` means the shipped file unless the working folder has its own."""
+    path = Path(name).expanduser()
+    if (
+        not path.exists()
+        and path.parts[:1] == ("configs",)
+        and SHIPPED_CONFIGS.joinpath(*path.parts[1:]).exists()
+    ):
+        return SHIPPED_CONFIGS.joinpath(*path.parts[1:])
+    return path
+
+
+def read_config(path: Path, included_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """The file's settings, laid over those of the files that its `config` key names."""
+    require(path.resolve() not in included_by, f"{path} includes itself")
+    try:
+        with path.open("rb") as stream:
+            settings = yaml.load(stream, _Loader)
+    except OSError as error:
+        raise UserError(f"cannot read the config {path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    require(isinstance(settings, dict), f"{path} must hold settings, as `key: value` lines")
+    bases = settings.pop("config", None) or []
+    merged: dict[str, Any] = {}
+    for name in map(str, bases if isinstance(bases, list) else [bases]):
+        base = path.parent / name if (path.parent / name).exists() else _locate(name)
+        merged = _merge(merged, read_config(base, (*included_by, path.resolve())))
+    return _merge(merged, settings)
+
+
+def _merge(base: Any, overlay: Any) -> Any:
+    if (
+        not (isinstance(base, dict) and isinstance(overlay, dict))
+        or overlay.get("prior_init_args") == "discard"
+    ):
+        return overlay
+    return base | {key: _merge(base.get(key), value) for key, value in overlay.items()}
+
+
+def _number(text: str) -> int | float:
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # YAML would keep the last of two equal keys, and silently lose the first one's settings.
+        keys = [key.value for key, _ in node.value]
+        for position, (key, _) in enumerate(node.value):
+            if key.value in keys[:position]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"'{key.value}' appears twice", problem_mark=key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 1e-3 as text, and 1.0e+6 as a float, which no count accepts.
+_Loader.yaml_implicit_resolvers = {
+    first: [("!number", EXPONENT_NUMBER), *resolvers]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_constructor("!number", lambda _, node: _number(node.value))

@@ -1,0 +1,164 @@
+"""The LightningCLI behind every command, so that one config serves them all."""
+
+import logging
+import warnings
+from argparse import ArgumentError
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from mgda_pl.augment import Augmentation
+from mgda_pl.cli import COMMANDS
+from mgda_pl.cli.config_files import expand_arguments
+from mgda_pl.data import GoalData
+from mgda_pl.errors import UserError, require, require_non_negative
+from mgda_pl.evaluation.callback import EvaluationSettings
+from mgda_pl.methods import Method
+from mgda_pl.run import RunFolder
+
+TRAINER_DEFAULTS = {
+    "max_steps": 10_000,
+    "devices": 1,
+    "default_root_dir": "runs",
+    "log_every_n_steps": 100,
+    "enable_checkpointing": False,  # LastCheckpoint does it
+    "enable_model_summary": False,
+}
+
+
+@dataclass
+class WandbSettings:
+    """Weights & Biases. Nothing is sent unless it is enabled.
+
+    Args:
+        enabled: Log to W&B as well as to metrics.csv.
+        project: The W&B project.
+        entity: The W&B user or team.
+        offline: Keep the W&B run in the run's folder, for `wandb sync`.
+    """
+
+    enabled: bool = False
+    project: str = "mgda-pl"
+    entity: str | None = None
+    offline: bool = False
+
+
+class Experiment(LightningCLI):
+    """Parses and checks the settings and makes the objects. The commands run them."""
+
+    datamodule: GoalData
+    model: Method
+
+    def __init__(self, command: str, args: Sequence[str]) -> None:
+        _quieten_lightning()
+        # Adam's moments for dead units decay into denormal numbers, which many CPUs handle very slowly.
+        torch.set_flush_denormal(True)
+        try:
+            super().__init__(
+                Method,
+                GoalData,
+                subclass_mode_model=True,
+                args=expand_arguments(args),
+                run=False,
+                seed_everything_default=0,
+                save_config_callback=None,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+                parser_kwargs={
+                    "prog": f"mgda-pl {command}",
+                    "description": COMMANDS[command],
+                    "exit_on_error": False,
+                },
+            )
+        except (ArgumentError, ValueError) as error:
+            raise UserError(_plainest_message(error)) from error
+        self.augmentation: Augmentation = self.config_init.augment
+        self.evaluation: EvaluationSettings = self.config_init.evaluation
+        self.wandb: WandbSettings = self.config_init.wandb
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        # A key of its own: a second config would replace the whole of trainer.callbacks.
+        parser.add_subclass_arguments(
+            Augmentation, "augment", default={"class_path": "mgda_pl.augment.NoAugmentation"}
+        )
+        parser.add_argument("--evaluation", type=EvaluationSettings, default=EvaluationSettings())
+        parser.add_argument("--wandb", type=WandbSettings, default=WandbSettings())
+        parser.add_argument("--ckpt_path", type=str | None, help="The checkpoint to resume from, or to test.")
+        parser.add_argument(
+            "--checkpoint_every", type=int, default=2000, help="Updates between saves of last.ckpt."
+        )
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
+        # Unlike LightningCLI's, the model is optional: only `fit` needs one.
+        parser.add_subclass_arguments(Method, "model")
+        parser.add_lightning_class_args(GoalData, "data")
+
+    def before_instantiate_classes(self) -> None:
+        trainer = self.config.trainer
+        require(trainer.max_steps > 0, f"trainer.max_steps must be positive, not {trainer.max_steps}")
+        require_non_negative(
+            checkpoint_every=self.config.checkpoint_every, log_every_n_steps=trainer.log_every_n_steps
+        )
+        require(
+            trainer.val_check_interval is None, "use evaluation.every in place of trainer.val_check_interval"
+        )
+        for name in ("max_epochs", "min_epochs", "limit_train_batches", "fast_dev_run"):
+            require(
+                not trainer[name], f"use trainer.max_steps in place of trainer.{name}: training has no epochs"
+            )
+        require(not trainer.gradient_clip_val, "trainer.gradient_clip_val is not supported")
+        require(
+            trainer.accumulate_grad_batches == 1,
+            "raise data.batch_size in place of trainer.accumulate_grad_batches",
+        )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        """Put off until `make_trainer`, when the run's folder and callbacks are known."""
+
+    def make_trainer(self, callbacks: list[Any], loggers: list[Any]) -> Trainer:
+        own = self.config_init.trainer
+        try:
+            return super().instantiate_trainer(
+                callbacks=[*callbacks, *_as_list(own.callbacks)], logger=[*loggers, *_as_list(own.logger)]
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise UserError(f"trainer: {error}") from error
+
+    def name_folder(self, name: str) -> RunFolder:
+        return RunFolder(Path(self.config.trainer.default_root_dir or ".").expanduser(), name)
+
+    def dump_config(self) -> str:
+        return self.parser.dump(self.config, skip_none=False)
+
+
+def _as_list(setting: Any) -> list[Any]:
+    if setting is None or isinstance(setting, bool):
+        return []
+    return setting if isinstance(setting, list) else [setting]
+
+
+def _plainest_message(error: BaseException) -> str:
+    """jsonargparse wraps a constructor's own complaint in several layers of its own."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, UserError):
+        cause = cause.__cause__
+    return str(cause or error)
+
+
+def _quieten_lightning() -> None:
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in (
+        "LightningCLI's args parameter",  # ours are the command line's, less the command
+        "Experiment logs directory",  # it holds this run's config
+        r".*LeafSpec",  # Lightning's own use of a deprecated torch class
+    ):
+        warnings.filterwarnings("ignore", message)

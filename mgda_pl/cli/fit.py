@@ -1,0 +1,87 @@
+"""`fit`: prepare, train, evaluate."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+from lightning import Callback
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
+
+from mgda_pl.checkpoint import read_checkpoint
+from mgda_pl.cli.experiment import Experiment
+from mgda_pl.cli.test import evaluate_and_report
+from mgda_pl.errors import require
+from mgda_pl.evaluation.callback import PeriodicEvaluation
+from mgda_pl.evaluation.rollouts import Evaluator
+from mgda_pl.evaluation.tasks import find_tasks
+from mgda_pl.metrics import log_metrics
+from mgda_pl.progress import UpdateBar
+from mgda_pl.run import LastCheckpoint, RunFolder, Stopwatch
+
+
+def run(args: Sequence[str], started: float) -> None:
+    experiment = Experiment("fit", args)
+    config, data, method = experiment.config, experiment.datamodule, experiment.model
+    require(method is not None, "fit needs a method: pass a config, such as --config configs/stitch.yaml")
+    resume_from = _checked_resume_path(config.ckpt_path, config.trainer.max_steps)
+    tasks = find_tasks(data.requested_tasks or data.dataset.tasks)
+    store = data.dataset.trajectories
+    if tasks:
+        tasks.require_sizes(store.observation_size, len(store.goal_columns), store.actions.shape[1])
+    evaluator = Evaluator(tasks) if tasks else None
+
+    augmentation = type(experiment.augmentation).__name__
+    folder = experiment.name_folder(f"{Path(data.name).stem}-{type(method).__name__}-{augmentation}".lower())
+    stopwatch, checkpoints = Stopwatch(), LastCheckpoint(folder, config.checkpoint_every)
+    callbacks: list[Callback] = [experiment.augmentation, stopwatch, checkpoints]
+    if evaluator:
+        callbacks.append(PeriodicEvaluation(evaluator, experiment.evaluation))
+    if config.trainer.enable_progress_bar is not False:
+        callbacks.append(UpdateBar())
+    wandb = _wandb_logger(experiment, folder)
+    trainer = experiment.make_trainer(
+        callbacks, [CSVLogger(folder.path, name="", version=""), *filter(None, [wandb])]
+    )
+    if trainer.is_global_zero:
+        folder.create(experiment.dump_config())
+
+    trainer.fit(method, datamodule=data, ckpt_path=resume_from, weights_only=True)
+    checkpoints.save(trainer)
+    if not trainer.is_global_zero:
+        return
+    seconds = {"prepare": stopwatch.started - started, "train": stopwatch.stopped - stopwatch.started}
+    # From the file, so that the result is exactly what `test` and `load_policy` give.
+    checkpoint = read_checkpoint(folder.path / "last.ckpt")
+    rate = evaluate_and_report(checkpoint, evaluator, experiment.evaluation, folder, seconds)
+    if rate is not None:
+        log_metrics(trainer, {"eval/success_rate": rate})
+    for logger in trainer.loggers:
+        logger.save()
+    if wandb:
+        if rate is not None:
+            wandb.log_image("eval/rollouts", [str(folder.path / "rollouts.png")], step=trainer.global_step)
+        wandb.experiment.finish()
+
+
+def _checked_resume_path(path: str | None, max_steps: int) -> Path | None:
+    if path is None:
+        return None
+    done = read_checkpoint(path)["global_step"]
+    require(
+        done < max_steps, f"the checkpoint has had {done:,} updates already; raise trainer.max_steps to go on"
+    )
+    return Path(path).expanduser()
+
+
+def _wandb_logger(experiment: Experiment, folder: RunFolder) -> WandbLogger | None:
+    settings = experiment.wandb
+    if not settings.enabled:
+        return None
+    return WandbLogger(
+        name=folder.path.name,
+        save_dir=folder.path,
+        project=settings.project,
+        entity=settings.entity,
+        offline=settings.offline,
+        config=yaml.safe_load(experiment.dump_config()),
+    )

@@ -1,0 +1,6 @@
+from mgda_pl.data.batch import Batch
+from mgda_pl.data.module import GoalData
+from mgda_pl.data.samples import Block, Samples
+from mgda_pl.data.trajectories import Trajectories
+
+__all__ = ["Batch", "Block", "GoalData", "Samples", "Trajectories"]

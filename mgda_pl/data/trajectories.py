@@ -1,0 +1,119 @@
+"""The trajectory store: every episode's states, end to end, in flat tensors."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+STATISTICS_ROWS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectories:
+    """An episode of T steps takes T + 1 rows. Its last row's action is a placeholder."""
+
+    states: Tensor
+    """The observation, followed by the achieved goal where that is not part of it."""
+    actions: Tensor
+    last_rows: Tensor
+    """Each episode's last row, ascending. Every episode has at least one step."""
+    observation_size: int
+    goal_columns: tuple[int, ...]
+    action_low: Tensor
+    action_high: Tensor
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    @property
+    def device(self) -> torch.device:
+        return self.states.device
+
+    @property
+    def transitions(self) -> int:
+        return len(self) - len(self.last_rows)
+
+    @property
+    def observations(self) -> Tensor:
+        return self.states[:, : self.observation_size]
+
+    @cached_property
+    def goals(self) -> Tensor:
+        """φ(s) for every row; a view where the goal columns are adjacent."""
+        first, count = self.goal_columns[0], len(self.goal_columns)
+        if self.goal_columns == tuple(range(first, first + count)):
+            return self.states[:, first : first + count]
+        return self.states[:, list(self.goal_columns)]
+
+    @cached_property
+    def is_goal_column(self) -> Tensor:
+        """Which columns of the observation belong to the goal."""
+        return torch.tensor(
+            [i in self.goal_columns for i in range(self.observation_size)], device=self.device
+        )
+
+    @cached_property
+    def first_rows(self) -> Tensor:
+        return torch.cat([self.last_rows.new_zeros(1), self.last_rows[:-1] + 1])
+
+    def episode_of(self, rows: Tensor) -> Tensor:
+        # A search, not a table: nothing here grows with the number of rows.
+        return torch.searchsorted(self.last_rows, rows)
+
+    def last_row_of(self, rows: Tensor) -> Tensor:
+        return self.last_rows[self.episode_of(rows)]
+
+    def transition_rows(self, numbers: Tensor) -> Tensor:
+        """The rows at which the given transitions, counted from 0, start."""
+        before_next_episode = self.last_rows - torch.arange(len(self.last_rows), device=self.device)
+        return numbers + torch.searchsorted(before_next_episode, numbers, right=True)
+
+    @cached_property
+    def typical_rows(self) -> Tensor:
+        """A fixed sample of the rows that have an action, for statistics."""
+        if self.transitions <= STATISTICS_ROWS:
+            numbers = torch.arange(self.transitions)
+        else:
+            numbers = torch.randint(
+                self.transitions, (STATISTICS_ROWS,), generator=torch.Generator().manual_seed(0)
+            )
+        return self.transition_rows(numbers.to(self.device))
+
+    @cached_property
+    def step_lengths(self) -> Tensor:
+        """How far the typical rows' steps go in goal space, leaving out those that stay put."""
+        lengths = (self.goals[self.typical_rows + 1] - self.goals[self.typical_rows]).norm(dim=1)
+        return lengths[lengths > 0]
+
+    @cached_property
+    def longest_step(self) -> float:
+        """Anything longer is taken for a jump: a glitch, or a reset that was not marked."""
+        return 3 * float(self.step_lengths.quantile(0.95))
+
+    @cached_property
+    def mean_step(self) -> float:
+        return float(self.step_lengths[self.step_lengths <= self.longest_step].mean())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the contents. It keys everything derived from them in the cache."""
+        digest = hashlib.sha256(repr((self.states.shape, self.observation_size, self.goal_columns)).encode())
+        for tensor in (self.states, self.actions, self.last_rows):
+            digest.update(tensor.cpu().contiguous().numpy().data)
+        return digest.hexdigest()
+
+    def to(self, device: torch.device) -> Trajectories:
+        if device == self.device:
+            return self
+        return replace(
+            self,
+            states=self.states.to(device),
+            actions=self.actions.to(device),
+            last_rows=self.last_rows.to(device),
+            action_low=self.action_low.to(device),
+            action_high=self.action_high.to(device),
+        )

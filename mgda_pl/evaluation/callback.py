@@ -1,0 +1,48 @@
+"""Evaluation during training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from mgda_pl.errors import require_non_negative, require_positive
+from mgda_pl.evaluation.rollouts import Evaluator, success_rate
+from mgda_pl.metrics import log_metrics, passed_multiple
+from mgda_pl.networks.policy import NumpyPolicy
+
+
+@dataclass
+class EvaluationSettings:
+    """Rollouts in the tasks' environment. They never influence training.
+
+    Args:
+        episodes: The fewest episodes of the final evaluation. Default: the benchmark's, 100 or 250.
+        every: Updates between evaluations during training; 0 for none.
+        episodes_during: The fewest episodes of each of those.
+        seed: Seeds the starts and goals. Default: the seed with which the policy was trained.
+    """
+
+    episodes: int | None = None
+    every: int = 5000
+    episodes_during: int = 20
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(episodes=self.episodes, episodes_during=self.episodes_during)
+        require_non_negative(every=self.every, seed=self.seed)
+
+
+class PeriodicEvaluation(Callback):
+    def __init__(self, evaluator: Evaluator, settings: EvaluationSettings) -> None:
+        self.evaluator, self.settings = evaluator, settings
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self.updates_before = trainer.global_step
+
+    def on_train_batch_end(self, trainer: Trainer, method: Any, *_: Any) -> None:
+        settings, updates = self.settings, trainer.global_step
+        due = passed_multiple(self.updates_before, updates, settings.every) and updates < trainer.max_steps
+        if due and trainer.is_global_zero:
+            seed = method.data.sampling_seed if settings.seed is None else settings.seed
+            rollouts = self.evaluator.run(NumpyPolicy(method.policy), settings.episodes_during, seed)
+            log_metrics(trainer, {"eval/success_rate": success_rate(rollouts)})

@@ -1,0 +1,56 @@
+"""Pictures of rollouts on a maze."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+
+from mgda_pl.evaluation.rollouts import Rollout, rates_by_task, success_rate
+from mgda_pl.evaluation.tasks import Tasks, pair_name
+from mgda_pl.mazes.layout import Layout
+
+REACHED, MISSED, WALL = "#0072b2", "#d55e00", "#3a3f47"
+MOST_PANELS = 8
+
+
+def draw_walls(axes: Axes, layout: Layout) -> None:
+    rows, columns = layout.walls.shape
+    x = layout.origin[0] + (np.arange(columns + 1) - 0.5) * layout.pitch[0]
+    y = layout.origin[1] + (np.arange(rows + 1) - 0.5) * layout.pitch[1]
+    axes.pcolormesh(x, y, layout.walls, cmap=ListedColormap(["white", WALL]), zorder=0)
+    axes.set_aspect("equal")
+    axes.set_axis_off()
+
+
+def plot_rollouts(rollouts: list[Rollout], tasks: Tasks, file: Path) -> None:
+    """A panel per pair, or one for all if there are many."""
+    rates = rates_by_task(rollouts)
+    panels = {"": rollouts}
+    if len(rates) <= MOST_PANELS:
+        panels = {
+            f"{name}: {rate:.0%}": [r for r in rollouts if pair_name(r.pair) == name]
+            for name, rate in rates.items()
+        }
+    columns = len(panels) if len(panels) <= 3 else math.ceil(len(panels) / 2)
+    rows = math.ceil(len(panels) / columns)
+    width = max(3.0, 7 / columns)
+    height = width * tasks.maze.layout.walls.shape[0] / tasks.maze.layout.walls.shape[1] + 0.3
+    figure = Figure(figsize=(columns * width, rows * height + 0.6), layout="constrained")
+    for number, (title, shown) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        draw_walls(axes, tasks.maze.layout)
+        axes.set_title(title, fontsize=10)
+        for rollout in shown:
+            path = np.array(rollout.observations)[:, :2]
+            axes.plot(*path.T, color=REACHED if rollout.success else MISSED, linewidth=0.9, alpha=0.6)
+        axes.scatter(*np.array([r.observations[0][:2] for r in shown]).T, s=10, color="black", zorder=3)
+        axes.scatter(*np.array([r.goal for r in shown]).T, s=40, marker="*", color="#e69f00", zorder=3)
+    figure.suptitle(
+        f"{tasks.name}: {success_rate(rollouts):.0%} of {len(rollouts)} episodes\n"
+        "● start   ★ goal   blue: reached   red: missed",
+        fontsize=11,
+    )
+    figure.savefig(file, dpi=90)

@@ -1,0 +1,199 @@
+"""Weighted supervised learning: every method minimises E[w·‖π(s,g) - a‖²] and differs in w alone."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from mgda_pl.checkpoint import require_resumable, stamp
+from mgda_pl.data import Batch, Block, GoalData, Samples
+from mgda_pl.errors import UserError, require, require_positive, require_widths
+from mgda_pl.methods.cuda_graph import GraphedUpdate
+from mgda_pl.metrics import log_metrics
+from mgda_pl.networks.mlp import mlp
+from mgda_pl.networks.policy import Policy
+
+
+@dataclass
+class Weighting:
+    weight: Tensor
+    """One per sample. No gradient flows through it."""
+    losses: dict[str, Tensor] = field(default_factory=dict)
+    """What trains the method's own networks. They are added to the policy's loss."""
+    metrics: dict[str, Tensor] = field(default_factory=dict)
+    """Logged as their means."""
+
+
+class Method(LightningModule, ABC):
+    """A policy and its loss. A subclass makes its networks in `build` and its weights in `weigh`."""
+
+    stride = 1
+    """Samples leave at least this many steps between state and goal."""
+    gain = 1.0
+    """Of the orthogonal initialisation."""
+
+    def __init__(
+        self,
+        hidden: list[int] = [256, 256, 256],  # noqa: B006 (copied below; a list reads well in YAML and --help)
+        learning_rate: float = 5e-4,
+        cosine_decay: bool = False,
+        standardise: bool = False,
+        frequencies: list[float] = [],  # noqa: B006
+        cuda_graph: bool = False,
+    ) -> None:
+        """
+        Args:
+            hidden: The hidden layers' widths, in every network.
+            learning_rate: Adam's.
+            cosine_decay: Take the policy's learning rate to zero along a cosine.
+            standardise: Shift and scale the inputs by the dataset's mean and deviation.
+            frequencies: Add sines and cosines of the position and the goal at these frequencies.
+            cuda_graph: On one GPU, replay the update as a CUDA graph.
+        """
+        super().__init__()
+        require_widths(hidden)
+        require_positive(learning_rate=learning_rate)
+        for frequency in frequencies:
+            require_positive(frequencies=frequency)
+        self.hidden, self.frequencies = list(hidden), [float(frequency) for frequency in frequencies]
+        self.learning_rate, self.cosine_decay = learning_rate, cosine_decay
+        self.standardise, self.cuda_graph = standardise, cuda_graph
+        self.automatic_optimization = False
+
+    def build(self) -> None:
+        """Make the method's own networks. `self.policy` exists by now."""
+
+    @abstractmethod
+    def weigh(self, batch: Batch) -> Weighting: ...
+
+    def after_update(self, updates: int) -> None:
+        """Move target networks. It runs outside any CUDA graph, so it may branch on the count."""
+
+    def network(
+        self, outputs: int = 1, takes_action: bool = False, layer_norm: bool = False
+    ) -> nn.Sequential:
+        """An MLP over `batch.inputs`, followed by the action if asked."""
+        inputs = self.policy.features.size + takes_action * self.policy.action_size
+        return mlp([inputs, *self.hidden, outputs], gain=self.gain, layer_norm=layer_norm)
+
+    def attach(self, data: GoalData) -> None:
+        """Train on `data`. The first call shapes the networks to it."""
+        self.data = data
+        if hasattr(self, "policy"):
+            return
+        store = data.trajectories
+        sizes = store.observation_size, list(store.goal_columns), store.actions.shape[1]
+        self.policy = Policy(*sizes, self.hidden, self.frequencies, self.gain)
+        self.policy.bound_actions(store.action_low, store.action_high)
+        if self.standardise:
+            self.policy.features.standardise_by(
+                store.observations[store.typical_rows], store.goals[store.typical_rows]
+            )
+        self.build()
+
+    def losses(self, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
+        """The update's total loss, all from the weights before it, and its unreduced metrics."""
+        data = self.data
+        batch = Batch(data.trajectories, samples, self.policy, data.goal_radius, data.context_swaps > 0)
+        weighting = self.weigh(batch)
+        weight = weighting.weight.detach()
+        error = (batch.policy_action - batch.action).square().sum(dim=1)
+        policy_loss = (weight * error).mean()
+        loss = sum(weighting.losses.values(), policy_loss)
+        metrics = {"loss": loss, "policy_loss": policy_loss, "action_error": error, "weight": weight}
+        return loss, {
+            name: value.detach() for name, value in (metrics | weighting.losses | weighting.metrics).items()
+        }
+
+    def setup(self, stage: str) -> None:
+        trainer = self.trainer
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        require(
+            isinstance(data, GoalData), "a Method trains with trainer.fit(method, datamodule=GoalData(...))"
+        )
+        require(
+            trainer.precision in ("32-true", "bf16-mixed"), "trainer.precision must be 32-true or bf16-mixed"
+        )
+        require(
+            not self.cuda_graph or (trainer.strategy.root_device.type == "cuda" and trainer.world_size == 1),
+            "cuda_graph needs exactly one CUDA GPU",
+        )
+        self.attach(data)
+
+    def configure_optimizers(self) -> torch.optim.Adam:
+        policy = set(self.policy.parameters())
+        others = [
+            parameter
+            for parameter in self.parameters()
+            if parameter.requires_grad and parameter not in policy
+        ]
+        groups = [{"params": group} for group in (list(self.policy.parameters()), others) if group]
+        return torch.optim.Adam(groups, lr=self.learning_rate, fused=True)
+
+    def on_train_start(self) -> None:
+        self._optimizer: Any = self.optimizers()
+        # Set here, after any checkpoint is restored, so that the command line wins. A graph reads a tensor.
+        for group in self._optimizer.param_groups:
+            group["lr"] = (
+                torch.tensor(self.learning_rate, device=self.device)
+                if self.cuda_graph
+                else self.learning_rate
+            )
+            group["capturable"] = self.cuda_graph
+        self._update: Callable[[Samples], dict[str, Tensor]] = self.update
+        if self.cuda_graph:
+            self._update = GraphedUpdate(self.update, self._optimizer)
+
+    def update(self, samples: Samples) -> dict[str, Tensor]:
+        """One gradient step. Nothing in it waits for the device."""
+        loss, metrics = self.losses(samples)
+        self._optimizer.zero_grad()
+        self.manual_backward(loss)
+        self._optimizer.step()
+        # One autocast context spans the whole block; its casts of the weights are now stale.
+        torch.clear_autocast_cache()
+        return metrics
+
+    def training_step(self, block: Block, batch_idx: int) -> None:
+        interval = self.trainer.log_every_n_steps
+        for samples in block.samples.split(self.data.batch_size)[block.updates]:
+            if self.cosine_decay:
+                self._decay_policy_rate()
+            metrics = self._update(samples)
+            updates = self.global_step
+            self.after_update(updates)
+            if interval and (updates % interval == 0 or updates == self.trainer.max_steps):
+                self._log(metrics, samples)
+        self._require_finite(metrics["loss"])
+
+    def _decay_policy_rate(self) -> None:
+        rate = self.learning_rate * (1 + math.cos(math.pi * self.global_step / self.trainer.max_steps)) / 2
+        group = self._optimizer.param_groups[0]
+        group["lr"] = group["lr"].fill_(rate) if self.cuda_graph else rate
+
+    def _log(self, metrics: dict[str, Tensor], samples: Samples) -> None:
+        if samples.augmented.any():
+            metrics = metrics | {"augmented_weight": metrics["weight"][samples.augmented]}
+        log_metrics(self.trainer, {f"train/{name}": value.float().mean() for name, value in metrics.items()})
+
+    def _require_finite(self, loss: Tensor) -> None:
+        # Once a block is enough: a NaN gradient stays in the weights.
+        total = sum((parameter.detach().sum() for parameter in self.parameters()), loss)
+        if not total.isfinite():
+            raise UserError(
+                f"the loss became NaN or infinite by update {self.global_step}. "
+                "Try a lower model.learning_rate, or model.standardise true"
+            )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stamp(checkpoint, type(self).__name__, self.policy, self.data)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        require_resumable(checkpoint, type(self).__name__, self.state_dict())

@@ -1,0 +1,30 @@
+"""What the methods' critics share: target copies, scores and capped weights."""
+
+import math
+from copy import deepcopy
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def frozen_copy(network: Network) -> Network:
+    return deepcopy(network).requires_grad_(False)
+
+
+@torch.no_grad()
+def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
+    """θ̄ ← (1 - rate)·θ̄ + rate·θ"""
+    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+
+
+def score(network: nn.Module, *parts: Tensor) -> Tensor:
+    """A one-output network on the joined parts, as a float32 vector whatever the precision."""
+    return network(torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]).squeeze(1).float()
+
+
+def capped_exp(exponent: Tensor, cap: float) -> Tensor:
+    """min(exp(x), cap), without overflowing on the way."""
+    return exponent.clamp(max=math.log(cap)).exp()
