@@ -37,9 +37,7 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
             checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # torch raises half a dozen kinds for a damaged file
         raise UserError(f"{file} is damaged, or holds more than tensors and plain values") from error
-    require(
-        isinstance(checkpoint, dict) and KEY in checkpoint, f"{file} is not a checkpoint of an mgda-pl policy"
-    )
+    require(isinstance(checkpoint, dict) and KEY in checkpoint, f"{file} is not a checkpoint of an mgda-pl policy")
     version = checkpoint[KEY]["format_version"]
     require(version <= FORMAT_VERSION, f"{file} has format version {version}; upgrade mgda-pl to read it")
     return checkpoint

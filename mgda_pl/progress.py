@@ -35,9 +35,7 @@ class UpdateBar(ProgressBar):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         assert self.bar is not None
         latest = trainer.callback_metrics
-        self.bar.set_postfix(
-            {short: float(latest[name]) for name, short in SHOWN.items() if name in latest}, False
-        )
+        self.bar.set_postfix({short: float(latest[name]) for name, short in SHOWN.items() if name in latest}, False)
         self.bar.update(trainer.global_step - self.bar.n)
 
     def on_train_end(self, *_: Any) -> None:

@@ -3,6 +3,7 @@
 import json
 import platform
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from importlib import metadata
@@ -29,7 +30,7 @@ REPORTED_PACKAGES = (
 
 
 class RunFolder:
-    """Named now and made later: bad input leaves nothing behind, and only one rank writes."""
+    """Named now and made later, by the one rank that writes."""
 
     def __init__(self, root: Path, name: str) -> None:
         self.path = root / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
@@ -37,6 +38,9 @@ class RunFolder:
     def create(self, config: str) -> None:
         self.path.mkdir(parents=True)
         self.write_text("config.yaml", config)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def write(self, name: str, save: Callable[[Path], object]) -> None:
         """Replace a file in one step, so that it is never seen half written."""
@@ -92,6 +96,4 @@ class Stopwatch(Callback):
 
 def _versions() -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in REPORTED_PACKAGES}
-    return {"python": platform.python_version()} | {
-        name: package.version for name, package in found.items() if package
-    }
+    return {"python": platform.python_version()} | {name: package.version for name, package in found.items() if package}

@@ -46,19 +46,21 @@ class Augmentation(Callback, ABC):
         # Proposing for every sample keeps all shapes fixed, so nothing waits for the device.
         proposal = self.propose(samples, generator)
         taken = proposal.accepted & (random_uniform(len(samples.row), generator) < self.probability)
-        samples = samples._replace(
-            goal_row=torch.where(taken, proposal.goal_row, samples.goal_row), augmented=taken
-        )
+        samples = samples._replace(goal_row=torch.where(taken, proposal.goal_row, samples.goal_row), augmented=taken)
         if proposal.steps is None:
             return samples._replace(steps_known=~taken), proposal
         return samples._replace(steps=torch.where(taken, proposal.steps, samples.steps)), proposal
 
+    def joins(self, samples: Samples, proposal: Proposal, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """For the audit: the pairs of rows that augmented samples pass between, and each pair's sample."""
+        (owners,) = samples.augmented.nonzero(as_tuple=True)
+        left, entered = proposal.join or (samples.goal_row, samples.goal_row)
+        return torch.stack([left[owners], entered[owners]], dim=1), owners
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.prepare(trainer.datamodule)  # type: ignore[attr-defined]
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, block: Block, batch_idx: int
-    ) -> None:
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, block: Block, batch_idx: int) -> None:
         block.samples, proposal = self.augment(block.samples, block.generator)
         self._rates = {
             "augment/acceptance": proposal.accepted.float().mean(),

@@ -39,9 +39,7 @@ class MGDA(Augmentation):
         store = data.trajectories
         self.radius = self.delta or data.goal_radius
         self.acting = data.index.without(store.last_rows)
-        self.next_goals, self.report = (
-            fitted_dynamics(store, self.dynamics) if self.use_model else (store.goals, {})
-        )
+        self.next_goals, self.report = fitted_dynamics(store, self.dynamics) if self.use_model else (store.goals, {})
 
     def propose(self, samples: Samples, generator: torch.Generator) -> Proposal:
         store = self.trajectories

@@ -18,6 +18,4 @@ class TGDA(Augmentation):
         waypoint = self.index.draw_neighbours(samples.goal_row, generator)
         goal_row = random_between(waypoint, self.trajectories.last_row_of(waypoint), generator)
         steps = samples.steps + goal_row - waypoint
-        return Proposal(
-            torch.ones_like(samples.augmented), goal_row, steps, join=(samples.goal_row, waypoint)
-        )
+        return Proposal(torch.ones_like(samples.augmented), goal_row, steps, join=(samples.goal_row, waypoint))

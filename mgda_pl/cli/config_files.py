@@ -40,11 +40,7 @@ def _expand(option: str, value: str) -> str:
 def _locate(name: str) -> Path:
     """`configs/NAME.yaml` means the shipped file unless the working folder has its own."""
     path = Path(name).expanduser()
-    if (
-        not path.exists()
-        and path.parts[:1] == ("configs",)
-        and SHIPPED_CONFIGS.joinpath(*path.parts[1:]).exists()
-    ):
+    if not path.exists() and path.parts[:1] == ("configs",) and SHIPPED_CONFIGS.joinpath(*path.parts[1:]).exists():
         return SHIPPED_CONFIGS.joinpath(*path.parts[1:])
     return path
 
@@ -69,10 +65,7 @@ def read_config(path: Path, included_by: tuple[Path, ...] = ()) -> dict[str, Any
 
 
 def _merge(base: Any, overlay: Any) -> Any:
-    if (
-        not (isinstance(base, dict) and isinstance(overlay, dict))
-        or overlay.get("prior_init_args") == "discard"
-    ):
+    if not (isinstance(base, dict) and isinstance(overlay, dict)) or overlay.get("prior_init_args") == "discard":
         return overlay
     return base | {key: _merge(base.get(key), value) for key, value in overlay.items()}
 
@@ -88,9 +81,7 @@ class _Loader(yaml.SafeLoader):
         keys = [key.value for key, _ in node.value]
         for position, (key, _) in enumerate(node.value):
             if key.value in keys[:position]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"'{key.value}' appears twice", problem_mark=key.start_mark
-                )
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' appears twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
 

@@ -12,7 +12,5 @@ def run(args: Sequence[str], started: float) -> None:
     augmentation = experiment.augmentation
     settings = augmentation.dynamics if isinstance(augmentation, MGDA) else DynamicsSettings()
     device = experiment.make_trainer([], []).strategy.root_device
-    for name, value in fitted_dynamics(
-        experiment.datamodule.trajectories.to(device), settings
-    ).report.items():
+    for name, value in fitted_dynamics(experiment.datamodule.trajectories.to(device), settings).report.items():
         print(f"{name}: {value:.4g}")

@@ -1,6 +1,7 @@
 """The LightningCLI behind every command, so that one config serves them all."""
 
 import logging
+import re
 import warnings
 from argparse import ArgumentError
 from collections.abc import Sequence
@@ -19,9 +20,11 @@ from mgda_pl.cli.config_files import expand_arguments
 from mgda_pl.data import GoalData
 from mgda_pl.errors import UserError, require, require_non_negative
 from mgda_pl.evaluation.callback import EvaluationSettings
+from mgda_pl.evaluation.tasks import Tasks, find_tasks
 from mgda_pl.methods import Method
 from mgda_pl.run import RunFolder
 
+PARSER_NOISE = re.compile(r"Union subtypes|^Subtypes:|^Errors:|NoneType|^Given value type|NestedArg|Expected a path")
 TRAINER_DEFAULTS = {
     "max_steps": 10_000,
     "devices": 1,
@@ -70,11 +73,7 @@ class Experiment(LightningCLI):
                 save_config_callback=None,
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
-                parser_kwargs={
-                    "prog": f"mgda-pl {command}",
-                    "description": COMMANDS[command],
-                    "exit_on_error": False,
-                },
+                parser_kwargs={"prog": f"mgda-pl {command}", "description": COMMANDS[command], "exit_on_error": False},
             )
         except (ArgumentError, ValueError) as error:
             raise UserError(_plainest_message(error)) from error
@@ -84,15 +83,11 @@ class Experiment(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         # A key of its own: a second config would replace the whole of trainer.callbacks.
-        parser.add_subclass_arguments(
-            Augmentation, "augment", default={"class_path": "mgda_pl.augment.NoAugmentation"}
-        )
+        parser.add_subclass_arguments(Augmentation, "augment", default={"class_path": "mgda_pl.augment.NoAugmentation"})
         parser.add_argument("--evaluation", type=EvaluationSettings, default=EvaluationSettings())
         parser.add_argument("--wandb", type=WandbSettings, default=WandbSettings())
         parser.add_argument("--ckpt_path", type=str | None, help="The checkpoint to resume from, or to test.")
-        parser.add_argument(
-            "--checkpoint_every", type=int, default=2000, help="Updates between saves of last.ckpt."
-        )
+        parser.add_argument("--checkpoint_every", type=int, default=2000, help="Updates between saves of last.ckpt.")
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
@@ -104,20 +99,13 @@ class Experiment(LightningCLI):
     def before_instantiate_classes(self) -> None:
         trainer = self.config.trainer
         require(trainer.max_steps > 0, f"trainer.max_steps must be positive, not {trainer.max_steps}")
-        require_non_negative(
-            checkpoint_every=self.config.checkpoint_every, log_every_n_steps=trainer.log_every_n_steps
-        )
-        require(
-            trainer.val_check_interval is None, "use evaluation.every in place of trainer.val_check_interval"
-        )
+        require_non_negative(checkpoint_every=self.config.checkpoint_every, log_every_n_steps=trainer.log_every_n_steps)
+        require(trainer.val_check_interval is None, "use evaluation.every in place of trainer.val_check_interval")
         for name in ("max_epochs", "min_epochs", "limit_train_batches", "fast_dev_run"):
-            require(
-                not trainer[name], f"use trainer.max_steps in place of trainer.{name}: training has no epochs"
-            )
+            require(not trainer[name], f"use trainer.max_steps in place of trainer.{name}: training has no epochs")
         require(not trainer.gradient_clip_val, "trainer.gradient_clip_val is not supported")
         require(
-            trainer.accumulate_grad_batches == 1,
-            "raise data.batch_size in place of trainer.accumulate_grad_batches",
+            trainer.accumulate_grad_batches == 1, "raise data.batch_size in place of trainer.accumulate_grad_batches"
         )
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
@@ -131,6 +119,15 @@ class Experiment(LightningCLI):
             )
         except (MisconfigurationException, ValueError) as error:
             raise UserError(f"trainer: {error}") from error
+
+    def load_data_and_tasks(self) -> Tasks | None:
+        data = self.datamodule
+        # Named tasks are looked up first, so that a typo does not wait for the data.
+        tasks = find_tasks(data.requested_tasks or data.dataset.tasks)
+        store = data.dataset.trajectories
+        if tasks:
+            tasks.require_sizes(store.observation_size, len(store.goal_columns), store.actions.shape[1])
+        return tasks
 
     def name_folder(self, name: str) -> RunFolder:
         return RunFolder(Path(self.config.trainer.default_root_dir or ".").expanduser(), name)
@@ -146,11 +143,12 @@ def _as_list(setting: Any) -> list[Any]:
 
 
 def _plainest_message(error: BaseException) -> str:
-    """jsonargparse wraps a constructor's own complaint in several layers of its own."""
+    """One line. The parser wraps a complaint in several layers, and lists every type that it tried."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, UserError):
         cause = cause.__cause__
-    return str(cause or error)
+    lines = (line.strip(" -") for line in str(cause or error).splitlines())
+    return " ".join(line for line in lines if line and not PARSER_NOISE.search(line))
 
 
 def _quieten_lightning() -> None:

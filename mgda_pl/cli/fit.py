@@ -10,10 +10,9 @@ from lightning.pytorch.loggers import CSVLogger, WandbLogger
 from mgda_pl.checkpoint import read_checkpoint
 from mgda_pl.cli.experiment import Experiment
 from mgda_pl.cli.test import evaluate_and_report
-from mgda_pl.errors import require
+from mgda_pl.errors import UserError, require
 from mgda_pl.evaluation.callback import PeriodicEvaluation
 from mgda_pl.evaluation.rollouts import Evaluator
-from mgda_pl.evaluation.tasks import find_tasks
 from mgda_pl.metrics import log_metrics
 from mgda_pl.progress import UpdateBar
 from mgda_pl.run import LastCheckpoint, RunFolder, Stopwatch
@@ -24,10 +23,7 @@ def run(args: Sequence[str], started: float) -> None:
     config, data, method = experiment.config, experiment.datamodule, experiment.model
     require(method is not None, "fit needs a method: pass a config, such as --config configs/stitch.yaml")
     resume_from = _checked_resume_path(config.ckpt_path, config.trainer.max_steps)
-    tasks = find_tasks(data.requested_tasks or data.dataset.tasks)
-    store = data.dataset.trajectories
-    if tasks:
-        tasks.require_sizes(store.observation_size, len(store.goal_columns), store.actions.shape[1])
+    tasks = experiment.load_data_and_tasks()
     evaluator = Evaluator(tasks) if tasks else None
 
     augmentation = type(experiment.augmentation).__name__
@@ -39,13 +35,16 @@ def run(args: Sequence[str], started: float) -> None:
     if config.trainer.enable_progress_bar is not False:
         callbacks.append(UpdateBar())
     wandb = _wandb_logger(experiment, folder)
-    trainer = experiment.make_trainer(
-        callbacks, [CSVLogger(folder.path, name="", version=""), *filter(None, [wandb])]
-    )
+    trainer = experiment.make_trainer(callbacks, [CSVLogger(folder.path, name="", version=""), *filter(None, [wandb])])
     if trainer.is_global_zero:
         folder.create(experiment.dump_config())
 
-    trainer.fit(method, datamodule=data, ckpt_path=resume_from, weights_only=True)
+    try:
+        trainer.fit(method, datamodule=data, ckpt_path=resume_from, weights_only=True)
+    except UserError:
+        if not trainer.global_step:  # refused while preparing: the folder holds only the config
+            folder.discard()
+        raise
     checkpoints.save(trainer)
     if not trainer.is_global_zero:
         return
@@ -67,9 +66,7 @@ def _checked_resume_path(path: str | None, max_steps: int) -> Path | None:
     if path is None:
         return None
     done = read_checkpoint(path)["global_step"]
-    require(
-        done < max_steps, f"the checkpoint has had {done:,} updates already; raise trainer.max_steps to go on"
-    )
+    require(done < max_steps, f"the checkpoint has had {done:,} updates already; raise trainer.max_steps to go on")
     return Path(path).expanduser()
 
 

@@ -62,9 +62,7 @@ def evaluate_and_report(
 
         plot_rollouts(rollouts, evaluator.tasks, folder.path / "rollouts.png")
         origin = about["dataset"]["origin"]
-        print(
-            f"Success rate: {rate:.1%} over {len(rollouts)} episodes of {evaluator.tasks.name} ({origin} data)"
-        )
+        print(f"Success rate: {rate:.1%} over {len(rollouts)} episodes of {evaluator.tasks.name} ({origin} data)")
     else:
         print("Not evaluated: there are no tasks for this dataset. Name some with --data.tasks.")
     print(f"Run folder: {folder.path}")

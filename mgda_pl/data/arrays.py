@@ -32,9 +32,7 @@ def from_arrays(
         as_flags("terminals", terminals),
     )
     for key, rows in (("actions", moves), ("terminals", ends)):
-        require(
-            len(rows) == len(states), f"'observations' has {len(states):,} rows but '{key}' has {len(rows):,}"
-        )
+        require(len(rows) == len(states), f"'observations' has {len(states):,} rows but '{key}' has {len(rows):,}")
     ends[-1] = True
     _require_finite("observations", states)
     if not np.isfinite(moves[ends]).all():
@@ -45,9 +43,7 @@ def from_arrays(
     if achieved_goals is None:
         columns = _checked_columns(goal_columns, observation_size)
     else:
-        require(
-            goal_columns is None, "goal_columns is for flat observations; this dataset has 'achieved_goal'"
-        )
+        require(goal_columns is None, "goal_columns is for flat observations; this dataset has 'achieved_goal'")
         states, columns = _with_goals(states, _table("achieved_goal", achieved_goals))
 
     has_no_step = ends & np.concatenate([[True], ends[:-1]])
@@ -64,19 +60,14 @@ def from_arrays(
         action_low=torch.tensor([column.min() for column in taken]),
         action_high=torch.tensor([column.max() for column in taken]),
     )
-    require(
-        len(trajectories.step_lengths), f"the goal columns {list(columns)} never change within an episode"
-    )
+    require(len(trajectories.step_lengths), f"the goal columns {list(columns)} never change within an episode")
     return trajectories
 
 
 def as_flags(key: str, values: ArrayLike) -> np.ndarray:
     """Booleans from booleans, or from zeros and ones, in a vector or a single column."""
     flags = np.asarray(values)
-    require(
-        flags.shape[1:] in ((), (1,)) and flags.ndim,
-        f"'{key}' must hold one flag a row, not shape {flags.shape}",
-    )
+    require(flags.shape[1:] in ((), (1,)) and flags.ndim, f"'{key}' must hold one flag a row, not shape {flags.shape}")
     flags = flags.reshape(-1)
     if len(others := np.flatnonzero((flags != 0) & (flags != 1))):
         raise UserError(f"'{key}' must be 0 or 1, but row {others[0]} is {flags[others[0]]}")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mgda_pl.data.samples import Samples
+from mgda_pl.data.swaps import VelocitySwaps
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.networks.policy import Policy
 
@@ -21,7 +22,7 @@ class Batch:
     samples: Samples
     policy: Policy
     goal_radius: float
-    swaps_context: bool = False
+    swaps: VelocitySwaps | None = None
 
     @cached_property
     def goal(self) -> Tensor:
@@ -57,12 +58,13 @@ class Batch:
 
     @cached_property
     def policy_action(self) -> Tensor:
-        """π(s, g), after context swaps. Only the policy sees those: they would falsify a critic's transitions."""
-        if not self.swaps_context:
-            return self.policy.head(self.inputs)
-        own, lent = self._observations(self.samples.row), self._observations(self.samples.context_row)
-        observation = torch.where(self.trajectories.is_goal_column, own, lent)
-        return self.policy.head(self.policy.features(observation, self.goal))
+        """π(s, g)."""
+        return self.policy.head(self.inputs)
+
+    def imitation_error(self) -> Tensor:
+        """‖π(s,g) - a‖², after velocity swaps. Nothing else sees those: they would falsify a critic's transitions."""
+        predicted, wanted = self._swapped_actions(self.swaps) if self.swaps else (self.policy_action, self.action)
+        return (predicted - wanted).square().sum(dim=1)
 
     @cached_property
     def goal_transitions(self) -> Batch:
@@ -74,6 +76,12 @@ class Batch:
     def inputs_at(self, rows: Tensor) -> Tensor:
         """Other rows' observations with this batch's goals."""
         return self.policy.features(self._observations(rows), self.goal)
+
+    def _swapped_actions(self, swaps: VelocitySwaps) -> tuple[Tensor, Tensor]:
+        own, lent = self._observations(self.samples.row), self._observations(self.samples.velocity_row)
+        observation, action = swaps.apply(own, lent, self.trajectories.actions.index_select(0, self.samples.row))
+        predicted = self.policy.head(self.policy.features(observation, self.goal))
+        return predicted, self.policy.to_unit_range(action).clamp(-1, 1)
 
     def _observations(self, rows: Tensor) -> Tensor:
         return self.trajectories.observations.index_select(0, rows)

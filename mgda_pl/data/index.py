@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,14 +16,12 @@ from mgda_pl.data.samples import random_below
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require
 
-Space = Literal["goal", "state"]
+Space = Literal["goal", "state", "move"]
 
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 MAX_CLUSTERS = 100_000
-# A derived count is the first of these whose clusters have the radius below, and enough rows each.
-DERIVED_COUNTS = (160, 320, 640, 1280, 2560)
-RADIUS_IN_STEPS = 3.0
-ROWS_PER_DERIVED_CLUSTER = 32
+MOST_DERIVED_CLUSTERS = 2000
+MOVE_STEPS = 20
 FITTED_ROWS_PER_CLUSTER = 64
 FEWEST_FITTED_ROWS = 50_000
 # Past this, a CPU compares each row with the nearby centroids only.
@@ -38,6 +36,7 @@ class Groups:
     labels: Tensor
     rows_by_label: Tensor
     sizes: Tensor
+    centres: Tensor
 
     @cached_property
     def offsets(self) -> Tensor:
@@ -62,73 +61,83 @@ class Groups:
         """The same groups, from which these distinct rows are never drawn."""
         kept = torch.ones_like(self.labels, dtype=torch.bool).index_fill_(0, rows, False)
         lost = torch.bincount(self.of(rows), minlength=len(self))
-        return Groups(
-            self.labels, self.rows_by_label[kept.index_select(0, self.rows_by_label)], self.sizes - lost
+        return replace(
+            self, rows_by_label=self.rows_by_label[kept.index_select(0, self.rows_by_label)], sizes=self.sizes - lost
         )
 
     @staticmethod
-    def arrays(labels: np.ndarray) -> dict[str, np.ndarray]:
+    def arrays(labels: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
         """What to cache for `labels`, renumbered so that no group is empty."""
-        numbers = np.cumsum(np.bincount(labels) > 0) - 1
+        sizes = np.bincount(labels)
+        numbers = np.cumsum(sizes > 0) - 1
+        sums = np.stack([np.bincount(labels, column) for column in points.T], axis=1)
         # NumPy sorts 16-bit keys by radix, in linear time.
         keys = numbers.astype(np.uint16 if numbers[-1] < 2**16 else np.int32)[labels]
         return {
             "labels": keys.astype(np.int32),
+            "sizes": sizes[sizes > 0],
+            "centres": (sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32),
             "rows_by_label": np.argsort(keys, kind="stable").astype(np.int32),
         }
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], device: torch.device) -> Groups:
-        labels, rows_by_label = (
-            torch.from_numpy(arrays[name]).to(device) for name in ("labels", "rows_by_label")
-        )
-        return cls(labels, rows_by_label, torch.bincount(labels))
+        return cls(*(torch.from_numpy(arrays[field.name]).to(device) for field in fields(cls)))
+
+
+def _points(trajectories: Trajectories, space: Space) -> np.ndarray:
+    """A point per row. A move is the goal achieved now, beside the one achieved some steps later."""
+    if space != "move":
+        return (trajectories.goals if space == "goal" else trajectories.states).cpu().numpy()
+    goals, last_rows = trajectories.goals.cpu().numpy(), trajectories.last_rows.cpu().numpy()
+    later = np.minimum(
+        np.arange(MOVE_STEPS, len(goals) + MOVE_STEPS), np.repeat(last_rows, np.diff(last_rows, prepend=-1))
+    )
+    return np.concatenate([goals, goals[later]], axis=1)
+
+
+def derived_clusters(trajectories: Trajectories) -> int:
+    """With √rows clusters, more data makes them both smaller and better visited."""
+    return min(math.isqrt(trajectories.transitions), MOST_DERIVED_CLUSTERS)
 
 
 def cluster_index(trajectories: Trajectories, clusters: int | None, space: Space) -> Groups:
-    """K-means clusters of the rows, cached. Without a count, clusters come out a few steps wide."""
-    if clusters is not None:
-        require(clusters <= MAX_CLUSTERS, f"clusters is {clusters:,}; the limit is {MAX_CLUSTERS:,}")
-        require(
-            clusters <= len(trajectories),
-            f"{clusters:,} clusters need as many rows; the data has {len(trajectories):,}",
-        )
+    """K-means clusters of the rows, cached."""
+    count, rows = clusters or derived_clusters(trajectories), len(trajectories)
+    require(count <= MAX_CLUSTERS, f"clusters is {count:,}; the limit is {MAX_CLUSTERS:,}")
+    require(count <= rows, f"{count:,} clusters need as many rows; the data has {rows:,}")
 
     def make() -> dict[str, np.ndarray]:
-        points = (trajectories.goals if space == "goal" else trajectories.states).cpu().numpy()
-        return Groups.arrays(_cluster(points, clusters, trajectories.mean_step, trajectories.device))
+        points = _points(trajectories, space)
+        return Groups.arrays(_cluster(points, count, trajectories.device), points)
 
-    key = {"data": trajectories.fingerprint, "clusters": clusters, "space": space, "version": INDEX_VERSION}
+    key = {"data": trajectories.fingerprint, "clusters": count, "space": space, "version": INDEX_VERSION}
     return Groups.from_arrays(cached_arrays("indexes", key, make), trajectories.device)
 
 
-def _cluster(points: np.ndarray, clusters: int | None, mean_step: float, device: torch.device) -> np.ndarray:
-    most = max(1, len(points) // ROWS_PER_DERIVED_CLUSTER)
+def _cluster(points: np.ndarray, count: int, device: torch.device) -> np.ndarray:
     rng = np.random.default_rng(0)
     # FAISS expands |x - c|² in float32, which loses small distances far from the origin.
     middle = points[rng.integers(len(points), size=10_000)].mean(axis=0)
-    for count in [clusters] if clusters else sorted({min(count, most) for count in DERIVED_COUNTS}):
-        fitted = min(len(points), max(FEWEST_FITTED_ROWS, FITTED_ROWS_PER_CLUSTER * count))
-        search, radius = _fit(points[rng.choice(len(points), fitted, replace=False)] - middle, count, device)
-        if radius <= RADIUS_IN_STEPS * mean_step:
-            break
+    fitted = min(len(points), max(FEWEST_FITTED_ROWS, FITTED_ROWS_PER_CLUSTER * count))
+    centroids = _fit(points[rng.choice(len(points), fitted, replace=False)] - middle, count, device)
     parts = np.array_split(points, math.ceil(len(points) / ASSIGNED_AT_ONCE))
-    return np.concatenate([search.search(part - middle, 1)[1][:, 0].astype(np.int32) for part in parts])
+    return np.concatenate([centroids.search(part - middle, 1)[1][:, 0].astype(np.int32) for part in parts])
 
 
-def _fit(points: np.ndarray, count: int, device: torch.device) -> tuple[Any, float]:
-    """A FAISS index of the centroids, and the root-mean-square distance to them."""
+def _fit(points: np.ndarray, count: int, device: torch.device) -> Any:
+    """A FAISS index of the centroids."""
     import faiss
 
     size = points.shape[1]
-    search: Any = faiss.IndexFlatL2(size)
+    centroids: Any = faiss.IndexFlatL2(size)
     if device.type == "cuda" and faiss.get_num_gpus():
-        search = faiss.index_cpu_to_gpus_list(search, gpus=[device.index or 0])
+        centroids = faiss.index_cpu_to_gpus_list(centroids, gpus=[device.index or 0])
     elif count > EXACT_SEARCH_CLUSTERS:
-        search = faiss.IndexIVFFlat(search, size, count // 40)
-        search.nprobe = 4
+        centroids = faiss.IndexIVFFlat(centroids, size, count // 40)
+        centroids.nprobe = 4
     kmeans = faiss.Clustering(size, count)
     kmeans.niter, kmeans.seed = 20, 0
     kmeans.min_points_per_centroid, kmeans.max_points_per_centroid = 1, len(points)
-    kmeans.train(points, search)
-    return search, math.sqrt(search.search(points, 1)[0].clip(0).mean())
+    kmeans.train(points, centroids)
+    return centroids

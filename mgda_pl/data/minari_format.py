@@ -29,23 +29,15 @@ def minari_folder(dataset_id: str) -> Path:
 def read_minari(folder: Path, goal_columns: Sequence[int] | None) -> tuple[Trajectories, str | None]:
     """The trajectories, and the name of the tasks that the dataset says are its own."""
     data = folder if (folder / "metadata.json").exists() else folder / "data"
-    require(
-        (data / "metadata.json").exists(), f"there is no Minari dataset at {folder}; see `minari list local`"
-    )
+    require((data / "metadata.json").exists(), f"there is no Minari dataset at {folder}; see `minari list local`")
     try:
         metadata = json.loads((data / "metadata.json").read_bytes())
         # Without them Minari would build the environment that the file names, which can run any code.
-        require(
-            {"observation_space", "action_space"} <= set(metadata), "metadata.json does not state its spaces"
-        )
+        require({"observation_space", "action_space"} <= set(metadata), "metadata.json does not state its spaces")
         key = {"minari": _digest(data), "version": READER_VERSION}
         arrays = cached_arrays("datasets", key, lambda: _flatten(data))
         trajectories = from_arrays(
-            arrays["observations"],
-            arrays["actions"],
-            arrays["terminals"],
-            goal_columns,
-            arrays.get("achieved_goals"),
+            arrays["observations"], arrays["actions"], arrays["terminals"], goal_columns, arrays.get("achieved_goals")
         )
     except (ValueError, KeyError, OSError) as error:
         raise UserError(f"{folder}: {error}") from error
@@ -56,9 +48,7 @@ def _digest(folder: Path) -> str:
     digest = hashlib.sha256()
     for file in sorted(filter(Path.is_file, folder.rglob("*"))):
         with file.open("rb") as stream:
-            digest.update(
-                file.relative_to(folder).as_posix().encode() + hashlib.file_digest(stream, "sha256").digest()
-            )
+            digest.update(file.relative_to(folder).as_posix().encode() + hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()
 
 
@@ -70,10 +60,7 @@ def _flatten(data: Path) -> dict[str, np.ndarray]:
     space = dataset.observation_space
     has_goals = isinstance(space, Dict) and {"observation", "achieved_goal"} <= set(space)
     require(isinstance(dataset.action_space, Box), f"actions must be continuous, not {dataset.action_space}")
-    require(
-        has_goals or isinstance(space, Box),
-        "observations must be flat, or have 'observation' and 'achieved_goal'",
-    )
+    require(has_goals or isinstance(space, Box), "observations must be flat, or have 'observation' and 'achieved_goal'")
     require(len(dataset), "the dataset has no episodes")
     episodes = []
     for episode in tqdm(dataset, desc="Reading Minari", unit="episode"):
@@ -109,9 +96,7 @@ def write_minari(dataset_id: str, maze_name: str, arrays: dict[str, np.ndarray])
             for first in range(0, len(spans), EPISODES_PER_WRITE):
                 some = spans[first : first + EPISODES_PER_WRITE]
                 storage.update_episodes(
-                    _episode(
-                        maze, env, arrays["observations"][start:end], arrays["actions"][start : end - 1], goal
-                    )
+                    _episode(maze, env, arrays["observations"][start:end], arrays["actions"][start : end - 1], goal)
                     for start, end, goal in some
                 )
                 bar.update(len(some))

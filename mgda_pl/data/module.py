@@ -12,8 +12,9 @@ from lightning import LightningDataModule
 
 from mgda_pl.data.hindsight import Draw, HindsightSampler
 from mgda_pl.data.index import Groups, Space, cluster_index
-from mgda_pl.data.samples import Block, Samples, random_uniform
+from mgda_pl.data.samples import Block, Samples
 from mgda_pl.data.sources import Dataset, load_dataset
+from mgda_pl.data.swaps import VelocitySwaps
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require, require_fraction, require_non_negative, require_positive
 
@@ -39,7 +40,7 @@ class GoalData(LightningDataModule):
         clusters: int | None = None,
         cluster_space: Space = "goal",
         goal_radius: float | None = None,
-        context_swaps: float = 0.0,
+        velocity_swaps: float = 0.0,
     ) -> None:
         """
         Args:
@@ -50,27 +51,23 @@ class GoalData(LightningDataModule):
             goal_columns: For flat observations, the columns that make the goal. Default: all.
             tasks: The evaluation tasks, or "none". Default: the dataset's own, if it has any.
             batch_size: Samples per update, on each device.
-            draw: Draw uniformly over episodes and then within one, or over all rows.
-            clusters: The k-means clusters in which TGDA and MGDA join episodes. Default: from the data.
+            draw: Draw states by episode, uniformly over rows, or over rows with crowded parts thinned out.
+            clusters: The k-means clusters in which TGDA and MGDA join episodes. Default: √transitions.
             cluster_space: Cluster the goal columns or the whole state.
             goal_radius: The distance within which a goal counts as reached. Default: 15 mean steps.
-            context_swaps: The share of samples whose policy input takes its non-goal columns from a nearby row.
+            velocity_swaps: The share of samples shown to the policy at a nearby row's velocity, if the data has one.
         """
         super().__init__()
-        require_positive(
-            transitions=transitions, batch_size=batch_size, clusters=clusters, goal_radius=goal_radius
-        )
+        require_positive(transitions=transitions, batch_size=batch_size, clusters=clusters, goal_radius=goal_radius)
         require_non_negative(seed=seed)
-        require_fraction(context_swaps=context_swaps)
-        require(
-            (transitions or 0) <= MAX_TRANSITIONS, f"transitions is past the limit of {MAX_TRANSITIONS:,}"
-        )
+        require_fraction(velocity_swaps=velocity_swaps)
+        require((transitions or 0) <= MAX_TRANSITIONS, f"transitions is past the limit of {MAX_TRANSITIONS:,}")
         require(batch_size <= MAX_BATCH_SIZE, f"batch_size is past the limit of {MAX_BATCH_SIZE:,}")
         self.name, self.transitions, self.seed, self.regenerate = dataset, transitions, seed, regenerate
         self.goal_columns, self.requested_tasks = goal_columns, tasks
         self.batch_size, self.draw = batch_size, draw
         self.clusters, self.cluster_space = clusters, cluster_space
-        self._goal_radius, self._context_swaps = goal_radius, context_swaps
+        self._goal_radius, self.velocity_swaps = goal_radius, velocity_swaps
         self.device = torch.device("cpu")
 
     @classmethod
@@ -96,12 +93,8 @@ class GoalData(LightningDataModule):
         return self._goal_radius or GOAL_RADIUS_IN_STEPS * self.trajectories.mean_step
 
     @cached_property
-    def context_swaps(self) -> float:
-        return 0.0 if self.trajectories.is_goal_column.all() else self._context_swaps
-
-    @cached_property
-    def _swap_groups(self) -> Groups:
-        return cluster_index(self.trajectories, None, "goal")
+    def swaps(self) -> VelocitySwaps | None:
+        return VelocitySwaps.fit(self.trajectories, self.velocity_swaps) if self.velocity_swaps else None
 
     def describe(self) -> dict[str, Any]:
         """Which data this is, for results and checkpoints."""
@@ -118,7 +111,7 @@ class GoalData(LightningDataModule):
         require(self.trainer.max_steps > 0, "trainer.max_steps must be positive: it is the number of updates")
         if self.device != self.trainer.strategy.root_device:
             self.device = self.trainer.strategy.root_device
-            for held_on_device in ("trajectories", "index", "_swap_groups"):
+            for held_on_device in ("trajectories", "index", "swaps"):
                 vars(self).pop(held_on_device, None)
         self.sampler = HindsightSampler(
             self.trajectories, self.draw, getattr(self.trainer.lightning_module, "stride", 1)
@@ -131,11 +124,7 @@ class GoalData(LightningDataModule):
         seed = np.random.SeedSequence([self.sampling_seed, rank, number]).generate_state(1, np.uint64)
         generator = torch.Generator(self.device).manual_seed(int(seed[0]))
         samples = self.sampler.sample(BLOCK_UPDATES * self.batch_size, generator)
-        if self.context_swaps:
-            swapped = random_uniform(len(samples.row), generator) < self.context_swaps
-            lenders = self._swap_groups.draw_neighbours(samples.row, generator)
-            samples = samples._replace(context_row=torch.where(swapped, lenders, samples.row))
-        return samples, generator
+        return self.swaps.draw(samples, generator) if self.swaps else samples, generator
 
     def train_dataloader(self) -> Blocks:
         return Blocks(self)

@@ -16,8 +16,8 @@ class Samples(NamedTuple):
     """Steps from `row` to the goal. Where they are not known, those to the hindsight goal."""
     steps_known: Tensor
     augmented: Tensor
-    context_row: Tensor
-    """The row that lends the policy its non-goal columns: `row`, unless they are swapped."""
+    velocity_row: Tensor
+    """The row that lends the policy its velocity: `row`, unless it is swapped."""
     entry_row: Tensor
     """An independent hindsight goal's row. The step before it enters a goal."""
     noise: Tensor

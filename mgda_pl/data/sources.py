@@ -34,39 +34,36 @@ class Dataset:
 def load_dataset(
     name: str, transitions: int | None, seed: int, regenerate: bool, goal_columns: Sequence[int] | None
 ) -> Dataset:
-    maze = MAZES.get(name)
-    official = isinstance(maze, OGBenchMaze) and not regenerate
+    maze, path = MAZES.get(name), Path(name).expanduser()
     require(
-        (maze and not official) or (transitions is None and seed == 0),
-        f"data.transitions and data.seed apply to datasets that mgda-pl collects; {name} is read as it is",
+        maze or path.exists() or MINARI_ID.fullmatch(name),
+        f"unknown dataset '{name}': it is no file, no Minari id, and none of {', '.join(MAZES)}",
     )
-    if maze:
-        require(goal_columns in (None, [0, 1]), f"the goal of {name} is columns [0, 1], not {goal_columns}")
-        if isinstance(maze, OGBenchMaze) and official:
-            return Dataset(_read_file(maze.official_file(), [0, 1]), "official", name)
+    require(not maze or goal_columns in (None, [0, 1]), f"the goal of {name} is columns [0, 1], not {goal_columns}")
+    if maze and (regenerate or not isinstance(maze, OGBenchMaze)):
         arrays = maze_dataset(name, transitions or USUAL_TRANSITIONS, seed)
         trajectories = from_arrays(arrays["observations"], arrays["actions"], arrays["terminals"], [0, 1])
         return Dataset(trajectories, "regenerated" if isinstance(maze, OGBenchMaze) else "collected", name)
 
-    path = Path(name).expanduser()
+    require(
+        transitions is None and seed == 0,
+        f"data.transitions and data.seed apply to datasets that mgda-pl collects; {name} is read as it is",
+    )
+    if isinstance(maze, OGBenchMaze):
+        return Dataset(_read_file(maze.official_file(), [0, 1]), "official", name)
     if path.is_file():
         return Dataset(_read_file(path, goal_columns), "file")
-    if path.is_dir() or MINARI_ID.fullmatch(name):
-        trajectories, tasks = read_minari(path if path.is_dir() else minari_folder(name), goal_columns)
-        return Dataset(trajectories, "minari", tasks)
-    raise UserError(f"unknown dataset '{name}': it is no file, no Minari id, and none of {', '.join(MAZES)}")
+    trajectories, tasks = read_minari(path if path.is_dir() else minari_folder(name), goal_columns)
+    return Dataset(trajectories, "minari", tasks)
 
 
 def _read_file(path: Path, goal_columns: Sequence[int] | None) -> Trajectories:
     try:
         require(
-            zipfile.is_zipfile(path),
-            "not a whole .npz file. Save the arrays with numpy.savez; pickles are refused",
+            zipfile.is_zipfile(path), "not a whole .npz file. Save the arrays with numpy.savez; pickles are refused"
         )
         with np.load(path, allow_pickle=False) as file:
-            return from_arrays(
-                _array(file, "observations"), _array(file, "actions"), _ends(file), goal_columns
-            )
+            return from_arrays(_array(file, "observations"), _array(file, "actions"), _ends(file), goal_columns)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{path}: {error}") from error
 
@@ -76,9 +73,7 @@ def _array(file: Any, key: str) -> np.ndarray:
     try:
         return file[key]
     except ValueError as error:
-        raise UserError(
-            f"'{key}' is not a plain array ({error}). Join its episodes with numpy.concatenate"
-        ) from error
+        raise UserError(f"'{key}' is not a plain array ({error}). Join its episodes with numpy.concatenate") from error
 
 
 def _ends(file: Any) -> np.ndarray:

@@ -52,9 +52,7 @@ class Trajectories:
     @cached_property
     def is_goal_column(self) -> Tensor:
         """Which columns of the observation belong to the goal."""
-        return torch.tensor(
-            [i in self.goal_columns for i in range(self.observation_size)], device=self.device
-        )
+        return torch.tensor([i in self.goal_columns for i in range(self.observation_size)], device=self.device)
 
     @cached_property
     def first_rows(self) -> Tensor:
@@ -78,9 +76,7 @@ class Trajectories:
         if self.transitions <= STATISTICS_ROWS:
             numbers = torch.arange(self.transitions)
         else:
-            numbers = torch.randint(
-                self.transitions, (STATISTICS_ROWS,), generator=torch.Generator().manual_seed(0)
-            )
+            numbers = torch.randint(self.transitions, (STATISTICS_ROWS,), generator=torch.Generator().manual_seed(0))
         return self.transition_rows(numbers.to(self.device))
 
     @cached_property

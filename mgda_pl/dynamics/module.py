@@ -40,10 +40,7 @@ class Dynamics(LightningModule):
         super().__init__()
         self.settings = settings
         state, action, next_state = examples
-        self.input_scaler, self.change_scaler = (
-            Scaler(torch.cat([state, action], dim=1)),
-            Scaler(next_state - state),
-        )
+        self.input_scaler, self.change_scaler = (Scaler(torch.cat([state, action], dim=1)), Scaler(next_state - state))
         sizes = [state.shape[1] + action.shape[1], *settings.hidden]
         lipschitz = settings.loss == "lipschitz"
         self.network = mlp(
@@ -54,13 +51,9 @@ class Dynamics(LightningModule):
         self.slack = mlp([*sizes, 1], gain=None) if lipschitz else None
 
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
-        return state + self.change_scaler.undo(
-            self.network(self.input_scaler(torch.cat([state, action], dim=1)))
-        )
+        return state + self.change_scaler.undo(self.network(self.input_scaler(torch.cat([state, action], dim=1))))
 
-    def loss(
-        self, state: Tensor, action: Tensor, next_state: Tensor, may_give_up: bool = True
-    ) -> dict[str, Tensor]:
+    def loss(self, state: Tensor, action: Tensor, next_state: Tensor, may_give_up: bool = True) -> dict[str, Tensor]:
         raw = torch.cat([state, action], dim=1)
         squares = (self.network(self.input_scaler(raw)) - self.change_scaler(next_state - state)).square()
         if self.slack is None:
@@ -68,10 +61,7 @@ class Dynamics(LightningModule):
         error = squares.norm(dim=1)
         trust = self.slack(raw).squeeze(1).sigmoid() if may_give_up else torch.ones_like(error)
         # MGDA's Eq. 4 prints a plus, which trusting nothing would minimise. CCIL's code subtracts.
-        return {
-            "loss": (trust * (error - self.settings.slack_weight)).mean(),
-            "mean_trust": trust.detach().mean(),
-        }
+        return {"loss": (trust * (error - self.settings.slack_weight)).mean(), "mean_trust": trust.detach().mean()}
 
     def training_step(self, batch: tuple[Tensor, Tensor, Tensor], batch_idx: int) -> Tensor:
         return self.loss(*batch, may_give_up=self.global_step >= self.settings.slack_warm_up)["loss"]

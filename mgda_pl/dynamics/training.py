@@ -36,9 +36,7 @@ def fitted_dynamics(trajectories: Trajectories, settings: DynamicsSettings) -> F
     key = {"data": trajectories.fingerprint, "settings": asdict(settings), "version": MODEL_VERSION}
     arrays = cached_arrays("dynamics", key, lambda: _fit_and_predict(trajectories, settings))
     report = {
-        name.removeprefix("report."): float(arrays[name])
-        for name in sorted(arrays)
-        if name.startswith("report.")
+        name.removeprefix("report."): float(arrays[name]) for name in sorted(arrays) if name.startswith("report.")
     }
     return FittedDynamics(torch.from_numpy(arrays["next_goals"]).to(trajectories.device), report)
 
@@ -46,8 +44,7 @@ def fitted_dynamics(trajectories: Trajectories, settings: DynamicsSettings) -> F
 def train_dynamics(trajectories: Trajectories, settings: DynamicsSettings) -> Dynamics:
     """Train on all but every 20th transition."""
     require(
-        trajectories.transitions >= HELD_OUT_EVERY,
-        f"the dynamics model needs {HELD_OUT_EVERY} transitions or more",
+        trajectories.transitions >= HELD_OUT_EVERY, f"the dynamics model needs {HELD_OUT_EVERY} transitions or more"
     )
     device = trajectories.device
     # A policy's initial weights must not depend on whether this model came from the cache.
@@ -77,9 +74,7 @@ class _TrainingBatches:
         generator = torch.Generator(store.device).manual_seed(self.settings.seed)
         count = store.transitions - store.transitions // HELD_OUT_EVERY
         while True:
-            picks = torch.randint(
-                count, (100, self.settings.batch_size), generator=generator, device=store.device
-            )
+            picks = torch.randint(count, (100, self.settings.batch_size), generator=generator, device=store.device)
             for rows in store.transition_rows(picks + picks // (HELD_OUT_EVERY - 1)):
                 yield _transitions(store, rows)
 
@@ -115,10 +110,7 @@ def _fit_and_predict(trajectories: Trajectories, settings: DynamicsSettings) -> 
     next_goals = trajectories.states.new_empty(len(trajectories), len(columns))
     with torch.no_grad():
         for state, action, predicted in zip(
-            *(
-                table.split(PREDICTED_AT_ONCE)
-                for table in (trajectories.states, trajectories.actions, next_goals)
-            ),
+            *(table.split(PREDICTED_AT_ONCE) for table in (trajectories.states, trajectories.actions, next_goals)),
             strict=True,
         ):
             predicted.copy_(model(state, action)[:, columns])

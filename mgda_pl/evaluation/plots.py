@@ -31,8 +31,7 @@ def plot_rollouts(rollouts: list[Rollout], tasks: Tasks, file: Path) -> None:
     panels = {"": rollouts}
     if len(rates) <= MOST_PANELS:
         panels = {
-            f"{name}: {rate:.0%}": [r for r in rollouts if pair_name(r.pair) == name]
-            for name, rate in rates.items()
+            f"{name}: {rate:.0%}": [r for r in rollouts if pair_name(r.pair) == name] for name, rate in rates.items()
         }
     columns = len(panels) if len(panels) <= 3 else math.ceil(len(panels) / 2)
     rows = math.ceil(len(panels) / columns)

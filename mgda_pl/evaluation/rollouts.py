@@ -43,9 +43,7 @@ class Evaluator:
             observations = np.array([rollout.observations[-1] for _, rollout in running])
             actions = policy(observations, np.array([rollout.goal for _, rollout in running]))
             running = [
-                episode
-                for episode, action in zip(running, actions, strict=True)
-                if self._step(*episode, action)
+                episode for episode, action in zip(running, actions, strict=True) if self._step(*episode, action)
             ]
         return rollouts
 

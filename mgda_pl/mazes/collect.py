@@ -42,9 +42,7 @@ def collect(name: str, transitions: int, seed: int, workers: int = -1) -> Arrays
                 chunks.append(chunk)
                 collected += len(chunk["terminals"]) - CHUNK_EPISODES
                 bar.update(min(collected, transitions) - bar.n)
-    return _cut(
-        {key: np.concatenate([chunk.pop(key) for chunk in chunks]) for key in list(chunks[0])}, transitions
-    )
+    return _cut({key: np.concatenate([chunk.pop(key) for chunk in chunks]) for key in list(chunks[0])}, transitions)
 
 
 @cache
@@ -55,9 +53,7 @@ def _env(name: str) -> Any:
 def _collect_chunk(name: str, seed: int, number: int) -> Arrays:
     rng = np.random.default_rng([seed, number])
     episodes = range(number * CHUNK_EPISODES, (number + 1) * CHUNK_EPISODES)
-    observations, actions, goals = zip(
-        *(MAZES[name].record(_env(name), i, rng) for i in episodes), strict=True
-    )
+    observations, actions, goals = zip(*(MAZES[name].record(_env(name), i, rng) for i in episodes), strict=True)
     return {
         "observations": np.concatenate(observations),
         "actions": np.concatenate(actions),

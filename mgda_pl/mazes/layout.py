@@ -31,7 +31,8 @@ class Layout:
     def cells_at(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the columns of (x, y) positions."""
         column_and_row = np.rint((positions - self.origin) / self.pitch).astype(int)
-        return column_and_row[..., 1], column_and_row[..., 0]
+        column, row = column_and_row.T
+        return row, column
 
     def neighbours(self, cell: Cell) -> Iterator[Cell]:
         row, column = cell

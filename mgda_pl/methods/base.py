@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from mgda_pl.checkpoint import require_resumable, stamp
 from mgda_pl.data import Batch, Block, GoalData, Samples
-from mgda_pl.errors import UserError, require, require_positive, require_widths
+from mgda_pl.errors import UserError, require, require_non_negative, require_positive, require_widths
 from mgda_pl.methods.cuda_graph import GraphedUpdate
 from mgda_pl.metrics import log_metrics
 from mgda_pl.networks.mlp import mlp
@@ -45,7 +45,7 @@ class Method(LightningModule, ABC):
         learning_rate: float = 5e-4,
         cosine_decay: bool = False,
         standardise: bool = False,
-        frequencies: list[float] = [],  # noqa: B006
+        landmarks: int = 0,
         cuda_graph: bool = False,
     ) -> None:
         """
@@ -54,17 +54,16 @@ class Method(LightningModule, ABC):
             learning_rate: Adam's.
             cosine_decay: Take the policy's learning rate to zero along a cosine.
             standardise: Shift and scale the inputs by the dataset's mean and deviation.
-            frequencies: Add sines and cosines of the position and the goal at these frequencies.
+            landmarks: Add the position's and the goal's nearness to this many points, spread over the logged goals.
             cuda_graph: On one GPU, replay the update as a CUDA graph.
         """
         super().__init__()
         require_widths(hidden)
+        require_non_negative(landmarks=landmarks)
         require_positive(learning_rate=learning_rate)
-        for frequency in frequencies:
-            require_positive(frequencies=frequency)
-        self.hidden, self.frequencies = list(hidden), [float(frequency) for frequency in frequencies]
+        self.hidden = list(hidden)
         self.learning_rate, self.cosine_decay = learning_rate, cosine_decay
-        self.standardise, self.cuda_graph = standardise, cuda_graph
+        self.standardise, self.landmarks, self.cuda_graph = standardise, landmarks, cuda_graph
         self.automatic_optimization = False
 
     def build(self) -> None:
@@ -76,9 +75,7 @@ class Method(LightningModule, ABC):
     def after_update(self, updates: int) -> None:
         """Move target networks. It runs outside any CUDA graph, so it may branch on the count."""
 
-    def network(
-        self, outputs: int = 1, takes_action: bool = False, layer_norm: bool = False
-    ) -> nn.Sequential:
+    def network(self, outputs: int = 1, takes_action: bool = False, layer_norm: bool = False) -> nn.Sequential:
         """An MLP over `batch.inputs`, followed by the action if asked."""
         inputs = self.policy.features.size + takes_action * self.policy.action_size
         return mlp([inputs, *self.hidden, outputs], gain=self.gain, layer_norm=layer_norm)
@@ -90,37 +87,30 @@ class Method(LightningModule, ABC):
             return
         store = data.trajectories
         sizes = store.observation_size, list(store.goal_columns), store.actions.shape[1]
-        self.policy = Policy(*sizes, self.hidden, self.frequencies, self.gain)
+        self.policy = Policy(*sizes, self.hidden, self.landmarks, self.gain)
         self.policy.bound_actions(store.action_low, store.action_high)
         if self.standardise:
-            self.policy.features.standardise_by(
-                store.observations[store.typical_rows], store.goals[store.typical_rows]
-            )
+            self.policy.features.standardise_by(store.observations[store.typical_rows], store.goals[store.typical_rows])
+        self.policy.features.place_landmarks(store.goals[store.typical_rows])
         self.build()
 
     def losses(self, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """The update's total loss, all from the weights before it, and its unreduced metrics."""
         data = self.data
-        batch = Batch(data.trajectories, samples, self.policy, data.goal_radius, data.context_swaps > 0)
+        batch = Batch(data.trajectories, samples, self.policy, data.goal_radius, data.swaps)
         weighting = self.weigh(batch)
         weight = weighting.weight.detach()
-        error = (batch.policy_action - batch.action).square().sum(dim=1)
+        error = batch.imitation_error()
         policy_loss = (weight * error).mean()
         loss = sum(weighting.losses.values(), policy_loss)
         metrics = {"loss": loss, "policy_loss": policy_loss, "action_error": error, "weight": weight}
-        return loss, {
-            name: value.detach() for name, value in (metrics | weighting.losses | weighting.metrics).items()
-        }
+        return loss, {name: value.detach() for name, value in (metrics | weighting.losses | weighting.metrics).items()}
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer
         data = trainer.datamodule  # type: ignore[attr-defined]
-        require(
-            isinstance(data, GoalData), "a Method trains with trainer.fit(method, datamodule=GoalData(...))"
-        )
-        require(
-            trainer.precision in ("32-true", "bf16-mixed"), "trainer.precision must be 32-true or bf16-mixed"
-        )
+        require(isinstance(data, GoalData), "a Method trains with trainer.fit(method, datamodule=GoalData(...))")
+        require(trainer.precision in ("32-true", "bf16-mixed"), "trainer.precision must be 32-true or bf16-mixed")
         require(
             not self.cuda_graph or (trainer.strategy.root_device.type == "cuda" and trainer.world_size == 1),
             "cuda_graph needs exactly one CUDA GPU",
@@ -129,11 +119,7 @@ class Method(LightningModule, ABC):
 
     def configure_optimizers(self) -> torch.optim.Adam:
         policy = set(self.policy.parameters())
-        others = [
-            parameter
-            for parameter in self.parameters()
-            if parameter.requires_grad and parameter not in policy
-        ]
+        others = [parameter for parameter in self.parameters() if parameter.requires_grad and parameter not in policy]
         groups = [{"params": group} for group in (list(self.policy.parameters()), others) if group]
         return torch.optim.Adam(groups, lr=self.learning_rate, fused=True)
 
@@ -142,9 +128,7 @@ class Method(LightningModule, ABC):
         # Set here, after any checkpoint is restored, so that the command line wins. A graph reads a tensor.
         for group in self._optimizer.param_groups:
             group["lr"] = (
-                torch.tensor(self.learning_rate, device=self.device)
-                if self.cuda_graph
-                else self.learning_rate
+                torch.tensor(self.learning_rate, device=self.device) if self.cuda_graph else self.learning_rate
             )
             group["capturable"] = self.cuda_graph
         self._update: Callable[[Samples], dict[str, Tensor]] = self.update

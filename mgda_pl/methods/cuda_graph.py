@@ -14,9 +14,7 @@ WARM_UP_UPDATES = 3
 class GraphedUpdate:
     """Stands in for `update`. Each call is still exactly one gradient step, counted once by Lightning."""
 
-    def __init__(
-        self, update: Callable[[Samples], dict[str, Tensor]], optimizer: torch.optim.Optimizer
-    ) -> None:
+    def __init__(self, update: Callable[[Samples], dict[str, Tensor]], optimizer: torch.optim.Optimizer) -> None:
         self.update, self.optimizer = update, optimizer
         self.stream = torch.cuda.Stream()
         self.graph = torch.cuda.CUDAGraph()

@@ -35,9 +35,7 @@ class DWSL(Method):
             max_weight: The cap on exp(A / β).
         """
         super().__init__(**kwargs)
-        require_positive(
-            bins=bins, stride=stride, softness=softness, temperature=temperature, max_weight=max_weight
-        )
+        require_positive(bins=bins, stride=stride, softness=softness, temperature=temperature, max_weight=max_weight)
         self.bins, self.stride, self.softness = bins, stride, softness
         self.temperature, self.max_weight = temperature, max_weight
         self.register_buffer("bin_exponents", -torch.arange(bins) / (bins * softness), persistent=False)
@@ -48,9 +46,7 @@ class DWSL(Method):
     def weigh(self, batch: Batch) -> Weighting:
         log_probabilities = self.classifier(batch.inputs).float().log_softmax(dim=1)
         with torch.no_grad():
-            later = (
-                self.classifier(batch.inputs_at(batch.samples.row + self.stride)).float().log_softmax(dim=1)
-            )
+            later = self.classifier(batch.inputs_at(batch.samples.row + self.stride)).float().log_softmax(dim=1)
             distance = self.distance(log_probabilities)
             advantage = distance - 1 / self.bins - self.distance(later)
         return Weighting(

@@ -44,9 +44,7 @@ class GoFar(Method):
         self.value = self.network()
         self.target_value = frozen_copy(self.value)
         if self.reward == "discriminator":
-            self.discriminator = mlp(
-                [2 * self.policy.features.goal_size, *self.hidden, 1], activation=nn.Tanh
-            )
+            self.discriminator = mlp([2 * self.policy.features.goal_size, *self.hidden, 1], activation=nn.Tanh)
 
     def weigh(self, batch: Batch) -> Weighting:
         losses = {}
@@ -63,20 +61,13 @@ class GoFar(Method):
         """The reward D(φ(s), g), and the loss that teaches D to tell (g, g) from (φ(s), g)."""
         scaled = self.policy.features.scaled_goal
         goal = scaled(batch.goal)
-        positive, negative = (
-            torch.cat([goal, goal], dim=1),
-            torch.cat([scaled(batch.achieved_goal), goal], dim=1),
-        )
+        positive, negative = (torch.cat([goal, goal], dim=1), torch.cat([scaled(batch.achieved_goal), goal], dim=1))
         positive_logit, negative_logit = score(self.discriminator, torch.cat([positive, negative])).chunk(2)
 
         mixed = torch.lerp(negative, positive, batch.samples.noise[:, None]).requires_grad_()
         (slope,) = torch.autograd.grad(score(self.discriminator, mixed).sum(), mixed, create_graph=True)
         penalty = (slope.norm(dim=1) - 1).square().mean()
-        loss = (
-            softplus(-positive_logit).mean()
-            + softplus(negative_logit).mean()
-            + self.gradient_penalty * penalty
-        )
+        loss = softplus(-positive_logit).mean() + softplus(negative_logit).mean() + self.gradient_penalty * penalty
         return negative_logit.detach(), loss
 
     def after_update(self, updates: int) -> None:

@@ -61,10 +61,7 @@ class SMORe(Method):
         side = torch.where(advantage < 0, 1 - self.expectile, self.expectile)
         return Weighting(
             capped_exp(self.inverse_temperature * advantage.detach(), self.max_weight),
-            {
-                "state_score_loss": (side * advantage.square()).mean(),
-                "score_loss": self.score_loss(batch, logged),
-            },
+            {"state_score_loss": (side * advantage.square()).mean(), "score_loss": self.score_loss(batch, logged)},
             {"advantage": advantage, "score": target_score},
         )
 
@@ -73,9 +70,7 @@ class SMORe(Method):
             target = -STEP_COST + self.discount * score(self.state_score, batch.next_inputs)
         entering = torch.cat([batch.goal_transitions.inputs, batch.goal_transitions.action], dim=1)
         both = torch.cat([logged, entering])
-        of_logged, of_entering = torch.stack([score(network, both) for network in self.scores]).chunk(
-            2, dim=1
-        )
+        of_logged, of_entering = torch.stack([score(network, both) for network in self.scores]).chunk(2, dim=1)
         per_sample = (
             (of_entering - STEP_COST / (1 - self.discount)).square()
             + SHRINKAGE * (1 - self.discount) * of_logged.square()

@@ -63,15 +63,11 @@ class WGCSL(Method):
             next_value = score(self.target_critic, batch.next_inputs, self.target_policy(batch.next_inputs))
             target = batch.reward + self.discount * next_value
             advantage = target - score(self.critic, batch.inputs, policy_action)
-            weight = self.discount**batch.samples.steps * capped_exp(
-                advantage / self.temperature, self.max_weight
-            )
+            weight = self.discount**batch.samples.steps * capped_exp(advantage / self.temperature, self.max_weight)
             if self.threshold is not None:
                 every_rank = self.all_gather(advantage) if torch.distributed.is_initialized() else advantage
                 assert isinstance(every_rank, Tensor)
-                weight *= torch.where(
-                    advantage >= self.threshold(every_rank.flatten()), 1.0, WEIGHT_BELOW_THRESHOLD
-                )
+                weight *= torch.where(advantage >= self.threshold(every_rank.flatten()), 1.0, WEIGHT_BELOW_THRESHOLD)
         value = score(self.critic, batch.inputs, batch.action)
         critic_loss = (value - target).square().mean()
         return Weighting(weight, {"critic_loss": critic_loss}, {"advantage": advantage, "value": value})

@@ -20,7 +20,7 @@ class Policy(nn.Module):
         goal_columns: list[int],
         action_size: int,
         hidden: list[int],
-        frequencies: list[float],
+        landmarks: int,
         gain: float = 1.0,
     ) -> None:
         super().__init__()
@@ -29,11 +29,11 @@ class Policy(nn.Module):
             "goal_columns": goal_columns,
             "action_size": action_size,
             "hidden": hidden,
-            "frequencies": frequencies,
+            "landmarks": landmarks,
         }
         """Plain values that rebuild this network, so that a checkpoint need name no code."""
         self.action_size = action_size
-        self.features = StateFeatures(observation_size, goal_columns, frequencies)
+        self.features = StateFeatures(observation_size, goal_columns, landmarks)
         self.head = mlp([self.features.size, *hidden, action_size], gain=gain).append(nn.Tanh())
         self.register_buffer("action_centre", torch.zeros(action_size))
         self.register_buffer("action_reach", torch.ones(action_size))
@@ -75,8 +75,7 @@ class NumpyPolicy:
         require(not isinstance(values, dict), f"{name} must be an array; pass the dictionary's entry")
         array = np.array(values, dtype=np.float32, order="C")
         require(
-            array.shape[-1:] == (size,),
-            f"{name} has shape {array.shape}; this policy takes {size} numbers a sample",
+            array.shape[-1:] == (size,), f"{name} has shape {array.shape}; this policy takes {size} numbers a sample"
         )
         require(np.isfinite(array).all(), f"{name} holds NaN or infinity")
         return torch.from_numpy(array).to(self.network.action_centre.device)

@@ -1,0 +1,53 @@
+"""Splits clusters into places. A cluster that straddles a wall or a gap would otherwise be a false shortcut."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from mgda_pl.data import Trajectories
+from mgda_pl.data.index import Groups
+from mgda_pl.graph.odometer import distance, stretches
+
+PATCHES = 64
+# Patches are refined to this radius. Rows closer together than this count as touching.
+PATCH_RADIUS_IN_STEPS = 1.5
+
+
+def split_into_places(trajectories: Trajectories, index: Groups) -> np.ndarray:
+    """Each row's place: the patches of its cluster that touch, or that logged steps connect."""
+    points, radius = trajectories.goals.cpu().numpy(), PATCH_RADIUS_IN_STEPS * trajectories.mean_step
+    patch_of = np.empty(len(points), np.int32)
+    links = []
+    for cluster, rows in enumerate(np.split(index.rows_by_label.cpu().numpy(), index.offsets[1:].cpu().numpy())):
+        nearest, touching = _patches(points[rows], radius)
+        patch_of[rows] = cluster * PATCHES + nearest
+        links.append(cluster * PATCHES + touching)
+    for stretch in stretches(trajectories):
+        rows = stretch.span.start + np.flatnonzero(stretch.has_step)
+        here, there = patch_of[rows], patch_of[rows + 1]
+        inside = here // PATCHES == there // PATCHES
+        codes = np.unique(here[inside].astype(np.int64) * PATCHES + there[inside] % PATCHES)
+        links.append(np.stack([codes // PATCHES, codes // PATCHES**2 * PATCHES + codes % PATCHES], axis=1))
+    pairs = np.concatenate(links)
+    graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(index) * PATCHES,) * 2)
+    return connected_components(graph, directed=False)[1][patch_of]
+
+
+def _patches(points: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's patch, and the pairs of patches that touch.
+
+    Farthest-point sampling, unlike k-means, gives a few rows behind a wall a patch of their own.
+    """
+    nearest, gaps = np.zeros(len(points), np.int32), np.full(len(points), np.inf, np.float32)
+    within_radius = []
+    for patch in range(PATCHES):
+        new_gaps = distance(points - points[gaps.argmax()])
+        nearest[new_gaps < gaps] = patch
+        np.minimum(gaps, new_gaps, out=gaps)
+        within_radius.append(new_gaps <= radius)
+        if gaps.max() <= radius:
+            break
+    patches, rows = np.nonzero(within_radius)
+    touching = np.zeros((PATCHES, PATCHES), bool)
+    touching[patches, nearest[rows]] = True
+    return nearest, np.argwhere(touching)

@@ -1,0 +1,99 @@
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from mgda_pl.cli.config_files import read_config
+from mgda_pl.cli.experiment import Experiment
+from mgda_pl.errors import UserError
+
+# MGDA's Table 3, in thousands of updates for Umaze, Medium and Large.
+UPDATES = {
+    "gcsl": (30, 50, 80),
+    "wgcsl": (30, 50, 80),
+    "gofar": (30, 45, 24),
+    "dwsl": (80, 50, 64),
+    "smore": (20, 50, 80),
+}
+MAZES = ("umaze", "medium", "large")
+
+
+def experiment(line):
+    return Experiment("fit", line.split())
+
+
+@pytest.mark.parametrize(("maze", "method"), list(product(MAZES, UPDATES)))
+def test_paper_configs(maze, method):
+    run, size = experiment(f"--config configs/state_{maze}_{method}.yaml"), MAZES.index(maze)
+    model, data, augmentation = run.model, run.datamodule, run.augmentation
+    assert type(model).__name__.lower() == method
+    assert run.config.trainer.max_steps == 1000 * UPDATES[method][size]
+    assert model.hidden == ([512, 512] if size else [256, 256, 256])
+    assert (model.learning_rate, model.cosine_decay) == ((3e-4, True) if method == "smore" else (5e-4, False))
+    assert not (model.standardise or model.landmarks or run.config.data.velocity_swaps)
+    assert data.batch_size == (512 if size and (maze, method) != ("large", "gofar") else 256)
+    assert (data.name, data.clusters, data.goal_radius, data.draw) == (
+        f"pointmaze-{maze}",
+        20 * 2**size,
+        0.5,
+        "episodes",
+    )
+    assert (type(augmentation).__name__, augmentation.probability, augmentation.delta) == ("MGDA", 0.5, 0.5)
+    assert (augmentation.dynamics.cap, augmentation.dynamics.slack_weight) == (2, 1)
+    if method == "dwsl":
+        assert (model.bins, model.stride) == (100 + 50 * size, 3)
+
+
+@pytest.mark.parametrize(
+    ("overlay", "kind", "probability"),
+    [
+        ("none", "NoAugmentation", 0),
+        ("sgda", "SGDA", 0.5),
+        ("tgda", "TGDA", 0.5),
+        ("mgda", "MGDA", 0.5),
+        ("chain", "Chain", 0.8),
+    ],
+)
+@pytest.mark.parametrize("base", ["state_large_smore", "stitch"])
+def test_an_overlay_swaps_the_augmentation_and_inherits_none_of_its_settings(base, overlay, kind, probability):
+    run = experiment(
+        f"--config configs/{base}.yaml --config configs/augment/{overlay}.yaml --config configs/wandb.yaml"
+    )
+    assert (type(run.augmentation).__name__, run.augmentation.probability) == (kind, probability)
+    assert run.datamodule.name == "pointmaze-large" and run.wandb.enabled
+
+
+def test_configs_are_found_from_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.yaml").write_text(
+        "config: [configs/state_large_dwsl.yaml, configs/augment/chain.yaml]\nseed_everything: 4"
+    )
+    run = experiment("--config=mine.yaml --data.transitions 1e5")
+    assert (run.model.bins, run.augmentation.probability, run.datamodule.transitions) == (200, 0.8, 100_000)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_yaml_as_people_save_it(tmp_path, encoding):
+    file = tmp_path / "réglages 1.yaml"
+    text = "model:\n  class_path: DWSL\n  init_args: {learning_rate: 1e-3}\ndata:\n  transitions: 1e6\n  dataset: données 🙂.npz\n"
+    file.write_text(text + "trainer: {max_steps: 1.5E+4}\n", encoding=encoding, newline="\r\n")
+    run = Experiment("fit", ["--config", str(file)])
+    assert (run.model.learning_rate, run.datamodule.transitions, run.config.trainer.max_steps) == (1e-3, 10**6, 15_000)
+    assert run.datamodule.name == "données 🙂.npz"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data: {seed: 1}\ndata: {clusters: 2}", "'data' appears twice .* line 2"),
+        ("data:\n\tseed: 1", "not valid YAML.* line 2"),
+        ("", "must hold settings"),
+        ("config: bad.yaml", "includes itself"),
+        ("config: absent.yaml", "cannot read the config absent.yaml"),
+        ("data: !!python/object/apply:os.getcwd []", "not valid YAML"),
+    ],
+)
+def test_bad_config_files(tmp_path, text, message):
+    (tmp_path / "bad.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_config(tmp_path / "bad.yaml")

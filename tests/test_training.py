@@ -1,0 +1,132 @@
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from conftest import assert_same_weights, data_of, draw, random_walks, train
+
+from mgda_pl.augment import MGDA, SGDA, TGDA, Chain, NoAugmentation
+from mgda_pl.data import GoalData, Samples
+from mgda_pl.dynamics import DynamicsSettings
+from mgda_pl.evaluation.rollouts import Evaluator, success_rate
+from mgda_pl.evaluation.tasks import find_tasks
+from mgda_pl.methods import DWSL, GCSL, WGCSL, GoFar, SMORe
+from mgda_pl.networks.policy import NumpyPolicy
+
+METHODS = [GCSL, WGCSL, GoFar, DWSL, SMORe]
+AUGMENTATIONS = {
+    "none": NoAugmentation,
+    "sgda": SGDA,
+    "tgda": TGDA,
+    "mgda": lambda: MGDA(dynamics=DynamicsSettings(hidden=[16], updates=5)),
+    "chain": Chain,
+}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+
+
+def score(method, tasks, episodes):
+    return success_rate(Evaluator(find_tasks(tasks)).run(NumpyPolicy(method.policy), episodes, seed=0))
+
+
+@pytest.mark.parametrize(("kind", "augmentation"), list(product(METHODS, AUGMENTATIONS)))
+def test_every_pairing_trains_and_repeats_under_a_seed(kind, augmentation):
+    def weights(seed, augment):
+        method = kind(hidden=[16])
+        assert train(method, GoalData("pointmaze-umaze", 5000, batch_size=32), augment(), 5, seed).global_step == 5
+        return method.state_dict()
+
+    augment, layer = AUGMENTATIONS[augmentation], "policy.head.0.weight"
+    first = weights(0, augment)
+    assert_same_weights(first, weights(0, augment))
+    assert not torch.equal(first[layer], weights(1, augment)[layer])
+    assert torch.equal(first[layer], weights(0, NoAugmentation)[layer]) == (augmentation == "none")
+
+
+@pytest.mark.parametrize("kind", METHODS)
+def test_every_method_reaches_goals_inside_a_region(kind):
+    method = kind(hidden=[64, 64], learning_rate=2e-3)
+    train(method, GoalData("pointmaze-umaze", 100_000, batch_size=128, goal_radius=0.5), updates=1000)
+    assert score(method, "pointmaze-umaze-seen", 32) >= 0.9
+
+
+def test_chain_stitches_medium_where_hindsight_does_not():
+    def rate(augmentation):
+        method = GCSL(hidden=[128, 128], learning_rate=4e-3, cosine_decay=True, standardise=True, landmarks=48)
+        train(method, GoalData("pointmaze-medium", 100_000, draw="balanced", velocity_swaps=0.2), augmentation, 3000)
+        return score(method, "pointmaze-medium", 24)
+
+    assert rate(Chain()) >= 0.9
+    assert rate(NoAugmentation()) <= 0.4
+
+
+def test_the_policy_rate_follows_a_cosine_and_the_critics_stays():
+    trainer = train(SMORe(hidden=[8], learning_rate=1e-2), data_of(random_walks([20])), updates=3)
+    assert [group["lr"] for group in trainer.optimizers[0].param_groups] == pytest.approx([0.25e-2, 1e-2])
+
+
+def test_mixed_precision_sees_each_updates_new_weights():
+    def loss(precision):
+        data, method = GoalData("pointmaze-umaze", 5000, batch_size=64), GCSL(hidden=[16], learning_rate=1e-2)
+        train(method, data, updates=100, precision=precision)
+        return method.losses(draw(data, 2000)[0])[0].item()
+
+    assert loss("bf16-mixed") == pytest.approx(loss("32-true"), rel=0.05)
+
+
+@pytest.mark.parametrize("kind", METHODS)
+def test_an_update_never_reads_a_value_on_the_host(kind):
+    # Tensors on the meta device have no values, so any such read raises.
+    data, method = data_of(random_walks([20, 30]), goal_radius=0.5), kind(hidden=[8], landmarks=4)
+    method.attach(data)
+    samples = Samples(*(field.to("meta") for field in draw(data, 16, method.stride)[0]))
+    assert not data.swaps
+    data.trajectories = data.trajectories.to(torch.device("meta"))
+    method.to("meta").losses(samples)[0].backward()
+    assert all(parameter.grad is not None for parameter in method.parameters() if parameter.requires_grad)
+
+
+def test_units_and_action_bounds_do_not_matter():
+    store = GoalData("pointmaze-umaze", 5000).trajectories
+    other_units = replace(
+        store,
+        states=store.states * 1000 + 500,
+        actions=store.actions * 10 + 3,
+        action_low=store.action_low * 10 + 3,
+        action_high=store.action_high * 10 + 3,
+    )
+    actions = []
+    for trajectories in (store, other_units):
+        method = GCSL(hidden=[16], standardise=True, landmarks=4)
+        train(method, GoalData.from_trajectories(trajectories), updates=20)
+        actions.append(NumpyPolicy(method.policy)(trajectories.states[:50].numpy(), trajectories.goals[-1].numpy()))
+    np.testing.assert_allclose(actions[0] * 10 + 3, actions[1], atol=0.01)
+
+
+def test_the_core_trains_from_a_prepared_cache_without_faiss_or_mujoco():
+    train(DWSL(hidden=[8]), GoalData("pointmaze-umaze", 5000), Chain(), updates=1)
+    script = """
+import sys
+sys.modules.update(dict.fromkeys("faiss mujoco gymnasium minari wandb matplotlib jsonargparse joblib h5py platformdirs".split()))
+from lightning import Trainer
+from mgda_pl.augment import Chain
+from mgda_pl.data import GoalData
+from mgda_pl.methods import DWSL
+trainer = Trainer(max_steps=2, callbacks=[Chain()], logger=False, enable_checkpointing=False, accelerator="cpu")
+trainer.fit(DWSL(hidden=[8]), datamodule=GoalData("pointmaze-umaze", 5000))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@needs_cuda
+@pytest.mark.parametrize("kind", METHODS)
+def test_a_replayed_graph_equals_eager_updates(kind):
+    weights = []
+    for cuda_graph in (False, True):
+        method = kind(hidden=[32], cuda_graph=cuda_graph)
+        trainer = train(method, data_of(random_walks([30] * 20)), SGDA(), updates=130, accelerator="cuda")
+        assert trainer.global_step == 130
+        weights.append(method.state_dict())
+    torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4, equal_nan=True)
