@@ -4,13 +4,15 @@ import json
 import platform
 import secrets
 import shutil
+import signal
 import time
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from mgda_pl.cache import flush_to_disk
 from mgda_pl.metrics import passed_multiple
@@ -76,6 +78,12 @@ class LastCheckpoint(Callback):
             and trainer.global_step < trainer.max_steps
         ):
             self.save(trainer)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        # Lightning raises this between blocks, where the state is whole. By itself it would exit with 0.
+        if isinstance(exception, SIGTERMException):
+            self.save(trainer)
+            exception.code = 128 + signal.SIGTERM
 
     def save(self, trainer: Trainer) -> None:
         self.folder.write("last.ckpt", trainer.save_checkpoint)

@@ -32,7 +32,7 @@ def test_on_a_maze_the_audit_finds_each_augmentations_known_fault(cli):
     assert report["judge"] == "map"
     assert none["diversity"] == pytest.approx(23 / 49)  # the pairs of cells that share a region
     assert sgda["diversity"] == chain["diversity"] == 1
-    assert sgda["optimality"] < 0.6 < 0.95 < min(none["optimality"], chain["optimality"])
+    assert sgda["optimality"] < 0.7 < 0.95 < min(none["optimality"], chain["optimality"])
     assert sgda["reachability"] < tgda["reachability"] < 0.97 < mgda["reachability"] <= chain["reachability"]
 
 

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,12 @@ class BreaksDown(GCSL):
 
     def weigh(self, batch):
         return Weighting(torch.full_like(batch.samples.noise, torch.nan if self.global_step > 150 else 1))
+
+
+class GetsTerminated(GCSL):
+    def after_update(self, updates):
+        if updates == 150:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def logged(folder, name):
@@ -60,9 +67,8 @@ def test_a_run_leaves_its_files_and_counts_updates(cli):
 
 def test_test_and_load_policy_agree_with_fit(cli):
     settings = "--config configs/stitch.yaml --data.tasks pointmaze-umaze-tune --evaluation.episodes 12"
-    folder = cli(
-        f"fit {settings} --data.dataset pointmaze-umaze --data.transitions 5000 --trainer.max_steps 8 --seed_everything 2"
-    )
+    brief = "--trainer.max_steps 8 --seed_everything 2"
+    folder = cli(f"fit {settings} {brief} --data.dataset pointmaze-umaze --data.transitions 5000")
     fitted, tested = results_of(folder), results_of(cli(f"test {settings} --ckpt_path", folder / "last.ckpt"))
     assert 0 < fitted["success_rate"] < 1
     assert {**fitted, "seconds": None} == {**tested, "seconds": None}
@@ -139,6 +145,13 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(cli):
     (folder,) = cli.root.iterdir()
     assert np.isfinite(load_policy(folder / "last.ckpt")(np.zeros(4), np.zeros(2))).all()
     assert not (folder / "results.json").exists()
+
+
+def test_sigterm_saves_first_and_does_not_pass_for_success(cli):
+    with pytest.raises(SystemExit) as stop:
+        cli(f"{UNEVALUATED} --model test_cli.GetsTerminated --trainer.max_steps 900")
+    assert stop.value.code == 143
+    assert torch.load(next(cli.root.glob("*/last.ckpt")))["global_step"] == 200
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused(cli):

@@ -75,7 +75,8 @@ def test_configs_are_found_from_any_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_as_people_save_it(tmp_path, encoding):
     file = tmp_path / "réglages 1.yaml"
-    text = "model:\n  class_path: DWSL\n  init_args: {learning_rate: 1e-3}\ndata:\n  transitions: 1e6\n  dataset: données 🙂.npz\n"
+    text = "model:\n  class_path: DWSL\n  init_args: {learning_rate: 1e-3}\n"
+    text += "data:\n  transitions: 1e6\n  dataset: données 🙂.npz\n"
     file.write_text(text + "trainer: {max_steps: 1.5E+4}\n", encoding=encoding, newline="\r\n")
     run = Experiment("fit", ["--config", str(file)])
     assert (run.model.learning_rate, run.datamodule.transitions, run.config.trainer.max_steps) == (1e-3, 10**6, 15_000)

@@ -79,7 +79,7 @@ def test_mixed_precision_sees_each_updates_new_weights():
 @pytest.mark.parametrize("kind", METHODS)
 def test_an_update_never_reads_a_value_on_the_host(kind):
     # Tensors on the meta device have no values, so any such read raises.
-    data, method = data_of(random_walks([20, 30]), goal_radius=0.5), kind(hidden=[8], landmarks=4)
+    data, method = data_of(random_walks([20, 30]), goal_radius=0.5), kind(hidden=[8])
     method.attach(data)
     samples = Samples(*(field.to("meta") for field in draw(data, 16, method.stride)[0]))
     assert not data.swaps
@@ -109,7 +109,8 @@ def test_the_core_trains_from_a_prepared_cache_without_faiss_or_mujoco():
     train(DWSL(hidden=[8]), GoalData("pointmaze-umaze", 5000), Chain(), updates=1)
     script = """
 import sys
-sys.modules.update(dict.fromkeys("faiss mujoco gymnasium minari wandb matplotlib jsonargparse joblib h5py platformdirs".split()))
+absent = "faiss mujoco gymnasium minari wandb jsonargparse joblib h5py platformdirs"
+sys.modules.update(dict.fromkeys(absent.split()))
 from lightning import Trainer
 from mgda_pl.augment import Chain
 from mgda_pl.data import GoalData

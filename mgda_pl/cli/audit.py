@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from mgda_pl.augment import MGDA, SGDA, TGDA, Augmentation, Chain, NoAugmentation
 from mgda_pl.cli.experiment import Experiment
 from mgda_pl.errors import require
@@ -26,7 +28,7 @@ def run(args: Sequence[str], started: float) -> None:
     }
     graph = move_graph(store, chain.clusters, chain.look_ahead)
     judge: Judge = MapJudge(store, tasks.maze.layout) if tasks else DataJudge(store, graph)
-    audits = {name: audit(one, data, judge, experiment.config.seed_everything) for name, one in augmentations.items()}
+    audits = {name: audit(one, data, judge, torch.initial_seed()) for name, one in augmentations.items()}
     figures, connected = {name: one.figures for name, one in audits.items()}, connectivity(graph)
 
     folder = experiment.name_folder("audit")

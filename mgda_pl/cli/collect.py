@@ -13,12 +13,12 @@ from mgda_pl.mazes.ogbench import OGBenchMaze
 
 def run(args: Sequence[str], started: float) -> None:
     data = Experiment("collect", args).datamodule
-    require(data.name in MAZES, f"collect makes one of {', '.join(MAZES)}, not '{data.name}'")
+    require(data.source in MAZES, f"collect makes one of {', '.join(MAZES)}, not '{data.source}'")
     require(
-        data.regenerate or not isinstance(MAZES[data.name], OGBenchMaze),
+        data.regenerate or not isinstance(MAZES[data.source], OGBenchMaze),
         "collect makes OGBench data by its recipe, not from the official file: confirm with --data.regenerate true",
     )
     transitions = data.transitions or USUAL_TRANSITIONS
-    dataset_id = f"mgda-pl/{data.name}-{transitions}-seed{data.seed}-v0"
-    folder = write_minari(dataset_id, data.name, maze_dataset(data.name, transitions, data.seed))
+    dataset_id = f"mgda-pl/{data.source}-{transitions}-seed{data.seed}-v0"
+    folder = write_minari(dataset_id, data.source, maze_dataset(data.source, transitions, data.seed))
     print(f"Minari dataset: {dataset_id}\nFolder: {folder}")

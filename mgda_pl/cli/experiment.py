@@ -27,6 +27,8 @@ from mgda_pl.run import RunFolder
 PARSER_NOISE = re.compile(r"Union subtypes|^Subtypes:|^Errors:|NoneType|^Given value type|NestedArg|Expected a path")
 TRAINER_DEFAULTS = {
     "max_steps": 10_000,
+    # Not "auto", which would pick Apple's MPS: it lacks float64, and nothing here has run on it.
+    "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
     "devices": 1,
     "default_root_dir": "runs",
     "log_every_n_steps": 100,
@@ -147,7 +149,7 @@ def _plainest_message(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause and not isinstance(cause, UserError):
         cause = cause.__cause__
-    lines = (line.strip(" -") for line in str(cause or error).splitlines())
+    lines = (line.strip().removeprefix("- ") for line in str(cause or error).splitlines())
     return " ".join(line for line in lines if line and not PARSER_NOISE.search(line))
 
 

@@ -27,7 +27,7 @@ def run(args: Sequence[str], started: float) -> None:
     evaluator = Evaluator(tasks) if tasks else None
 
     augmentation = type(experiment.augmentation).__name__
-    folder = experiment.name_folder(f"{Path(data.name).stem}-{type(method).__name__}-{augmentation}".lower())
+    folder = experiment.name_folder(f"{Path(data.source).stem}-{type(method).__name__}-{augmentation}".lower())
     stopwatch, checkpoints = Stopwatch(), LastCheckpoint(folder, config.checkpoint_every)
     callbacks: list[Callback] = [experiment.augmentation, stopwatch, checkpoints]
     if evaluator:

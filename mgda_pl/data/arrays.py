@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import UserError, require
 
+MAX_TRANSITIONS = 200_000_000
+
 
 def from_arrays(
     observations: ArrayLike,
@@ -34,6 +36,7 @@ def from_arrays(
     for key, rows in (("actions", moves), ("terminals", ends)):
         require(len(rows) == len(states), f"'observations' has {len(states):,} rows but '{key}' has {len(rows):,}")
     ends[-1] = True
+    require(len(ends) - ends.sum() <= MAX_TRANSITIONS, f"the data is past the limit of {MAX_TRANSITIONS:,} transitions")
     _require_finite("observations", states)
     if not np.isfinite(moves[ends]).all():
         moves = np.where(ends[:, None], np.float32(0), moves)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 
+from mgda_pl.data.arrays import MAX_TRANSITIONS
 from mgda_pl.data.hindsight import Draw, HindsightSampler
 from mgda_pl.data.index import Groups, Space, cluster_index
 from mgda_pl.data.samples import Block, Samples
@@ -19,7 +20,6 @@ from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require, require_fraction, require_non_negative, require_positive
 
 BLOCK_UPDATES = 100
-MAX_TRANSITIONS = 1_000_000_000
 MAX_BATCH_SIZE = 65_536
 GOAL_RADIUS_IN_STEPS = 15
 
@@ -63,7 +63,7 @@ class GoalData(LightningDataModule):
         require_fraction(velocity_swaps=velocity_swaps)
         require((transitions or 0) <= MAX_TRANSITIONS, f"transitions is past the limit of {MAX_TRANSITIONS:,}")
         require(batch_size <= MAX_BATCH_SIZE, f"batch_size is past the limit of {MAX_BATCH_SIZE:,}")
-        self.name, self.transitions, self.seed, self.regenerate = dataset, transitions, seed, regenerate
+        self.source, self.transitions, self.seed, self.regenerate = dataset, transitions, seed, regenerate
         self.goal_columns, self.requested_tasks = goal_columns, tasks
         self.batch_size, self.draw = batch_size, draw
         self.clusters, self.cluster_space = clusters, cluster_space
@@ -78,7 +78,7 @@ class GoalData(LightningDataModule):
 
     @cached_property
     def dataset(self) -> Dataset:
-        return load_dataset(self.name, self.transitions, self.seed, self.regenerate, self.goal_columns)
+        return load_dataset(self.source, self.transitions, self.seed, self.regenerate, self.goal_columns)
 
     @cached_property
     def trajectories(self) -> Trajectories:
@@ -99,11 +99,11 @@ class GoalData(LightningDataModule):
     def describe(self) -> dict[str, Any]:
         """Which data this is, for results and checkpoints."""
         return {
-            "name": self.name,
+            "name": self.source,
             "origin": self.dataset.origin,
             "transitions": self.dataset.trajectories.transitions,
             "seed": self.seed,
-            "tasks": self.requested_tasks or self.dataset.tasks,
+            "tasks": self.dataset.tasks if self.requested_tasks in (None, "none") else self.requested_tasks,
         }
 
     def setup(self, stage: str) -> None:

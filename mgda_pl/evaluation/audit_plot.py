@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from mgda_pl.data.index import Groups
 from mgda_pl.evaluation.audit import Audit
 from mgda_pl.evaluation.judges import Judge, MapJudge
-from mgda_pl.evaluation.plots import MISSED, REACHED, draw_walls
+from mgda_pl.evaluation.plots import GOAL, MISSED, REACHED, draw_walls
 
 DOTS = 20_000
 LINES = 300
@@ -38,7 +38,7 @@ def plot_audit(audits: Mapping[str, Audit], groups: Mapping[str, Groups], judge:
 
         rows, goal_rows = audit.samples.row.numpy(), audit.samples.goal_row.numpy()
         from_home = judge.regions(rows) == home
-        goals.scatter(*points[goal_rows[from_home]].T, color="#e69f00", s=8)
+        goals.scatter(*points[goal_rows[from_home]].T, color=GOAL, s=8)
         goals.scatter(*points[rows[from_home]].T, color="black", s=2)
         goals.set_title("goals given to the black states", fontsize=10)
     figure.savefig(file, dpi=90)
@@ -48,4 +48,4 @@ def _draw_ground(axes: Axes, judge: Judge, dots: np.ndarray) -> None:
     if isinstance(judge, MapJudge):
         draw_walls(axes, judge.layout)
     else:
-        axes.scatter(*dots.T, color="0.88", s=1)
+        axes.scatter(dots[:, 0], dots[:, 1], color="0.88", s=1)

@@ -12,7 +12,7 @@ from mgda_pl.evaluation.rollouts import Rollout, rates_by_task, success_rate
 from mgda_pl.evaluation.tasks import Tasks, pair_name
 from mgda_pl.mazes.layout import Layout
 
-REACHED, MISSED, WALL = "#0072b2", "#d55e00", "#3a3f47"
+REACHED, MISSED, GOAL, WALL = "#0072b2", "#d55e00", "#e69f00", "#3a3f47"
 MOST_PANELS = 8
 
 
@@ -45,8 +45,8 @@ def plot_rollouts(rollouts: list[Rollout], tasks: Tasks, file: Path) -> None:
         for rollout in shown:
             path = np.array(rollout.observations)[:, :2]
             axes.plot(*path.T, color=REACHED if rollout.success else MISSED, linewidth=0.9, alpha=0.6)
-        axes.scatter(*np.array([r.observations[0][:2] for r in shown]).T, s=10, color="black", zorder=3)
-        axes.scatter(*np.array([r.goal for r in shown]).T, s=40, marker="*", color="#e69f00", zorder=3)
+        axes.plot(*np.array([r.observations[0][:2] for r in shown]).T, "o", color="black", markersize=3)
+        axes.plot(*np.array([r.goal for r in shown]).T, "*", color=GOAL, markersize=7)
     figure.suptitle(
         f"{tasks.name}: {success_rate(rollouts):.0%} of {len(rollouts)} episodes\n"
         "● start   ★ goal   blue: reached   red: missed",

@@ -62,8 +62,9 @@ def move_graph(trajectories: Trajectories, clusters: int | None, look_ahead: flo
 
     key = {"data": trajectories.fingerprint, "clusters": clusters, "look_ahead": look_ahead, "version": GRAPH_VERSION}
     arrays, device = cached_arrays("graphs", key, make), trajectories.device
-    tensors = (torch.from_numpy(arrays[name]).to(device) for name in ("links", "ahead", "destinations", "steps"))
-    return MoveGraph(Groups.from_arrays(arrays, device), *tensors, float(arrays["look_ahead"]), float(arrays["pace"]))
+    tensors = {name: torch.from_numpy(arrays[name]).to(device) for name in ("links", "ahead", "destinations", "steps")}
+    places = Groups.from_arrays(arrays, device)
+    return MoveGraph(places, **tensors, look_ahead=float(arrays["look_ahead"]), pace=float(arrays["pace"]))
 
 
 def _build(trajectories: Trajectories, index: Groups, look_ahead: float | None) -> dict[str, np.ndarray]:

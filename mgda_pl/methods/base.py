@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import torch
 from lightning import LightningModule
@@ -124,7 +124,7 @@ class Method(LightningModule, ABC):
         return torch.optim.Adam(groups, lr=self.learning_rate, fused=True)
 
     def on_train_start(self) -> None:
-        self._optimizer: Any = self.optimizers()
+        self._optimizer = cast(torch.optim.Optimizer, self.optimizers())
         # Set here, after any checkpoint is restored, so that the command line wins. A graph reads a tensor.
         for group in self._optimizer.param_groups:
             group["lr"] = (
@@ -146,7 +146,7 @@ class Method(LightningModule, ABC):
         return metrics
 
     def training_step(self, block: Block, batch_idx: int) -> None:
-        interval = self.trainer.log_every_n_steps
+        interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         for samples in block.samples.split(self.data.batch_size)[block.updates]:
             if self.cosine_decay:
                 self._decay_policy_rate()
