@@ -32,6 +32,7 @@ class BreaksDown(GCSL):
 class GetsTerminated(GCSL):
     def after_update(self, updates):
         if updates == 150:
+            assert list(logged(Path(self.logger.log_dir), "train/loss")) == [100], "metrics are on disk as they come"
             signal.raise_signal(signal.SIGTERM)
 
 
@@ -194,6 +195,12 @@ def test_wandb_offline_holds_the_curves_the_config_and_the_picture(cli):
     assert history["trainer/global_step"] == 20
     assert any(item.key == "augment" and "MGDA" in item.value_json for r in records for item in r.run.config.update)
     assert list(folder.glob("wandb/offline-run-*/files/media/images/eval/rollouts*.png"))
+
+
+def test_a_wandb_that_does_not_start_gives_a_message(cli):
+    assert "W&B did not start" in cli.fails(
+        f"{FIT} --config configs/wandb.yaml --wandb.offline true --wandb.project a/b"
+    )
 
 
 def test_two_ranks_train_one_policy_in_one_folder(tmp_path):

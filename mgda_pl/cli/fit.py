@@ -35,11 +35,15 @@ def run(args: Sequence[str], started: float) -> None:
     if config.trainer.enable_progress_bar is not False:
         callbacks.append(UpdateBar())
     wandb = _wandb_logger(experiment, folder)
-    trainer = experiment.make_trainer(callbacks, [CSVLogger(folder.path, name="", version=""), *filter(None, [wandb])])
+    # Its usual interval looks for steps that end in 99, and would hold every row back until the end.
+    csv = CSVLogger(folder.path, name="", version="", flush_logs_every_n_steps=1)
+    trainer = experiment.make_trainer(callbacks, [csv, wandb] if wandb else [csv])
     if trainer.is_global_zero:
         folder.create(experiment.dump_config())
 
     try:
+        if wandb:
+            _start_wandb(wandb)
         trainer.fit(method, datamodule=data, ckpt_path=resume_from, weights_only=True)
     except UserError:
         if not trainer.global_step:  # refused while preparing: the folder holds only the config
@@ -82,3 +86,14 @@ def _wandb_logger(experiment: Experiment, folder: RunFolder) -> WandbLogger | No
         offline=settings.offline,
         config=yaml.safe_load(experiment.dump_config()),
     )
+
+
+def _start_wandb(logger: WandbLogger) -> None:
+    import wandb
+
+    try:
+        logger.experiment  # noqa: B018 (the first use starts the run)
+    except wandb.Error as error:
+        raise UserError(
+            f"W&B did not start ({error}). Log in with `wandb login`, or pass --wandb.offline true"
+        ) from error
