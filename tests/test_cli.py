@@ -134,6 +134,10 @@ def test_bad_input_gives_one_message_and_leaves_no_run(cli, arguments, cause):
     assert not list(cli.root.glob("*"))
 
 
+def test_fit_without_a_method_names_the_recipe(cli):
+    assert "configs/stitch.yaml" in cli.fails("fit")
+
+
 def test_a_wrong_key_in_a_file_is_named(cli, tmp_path):
     (tmp_path / "typo.yaml").write_text("trainer:\n  max_stepz: 5\n")
     message = cli.fails(f"{FIT} --config", tmp_path / "typo.yaml")

@@ -32,7 +32,7 @@ def test_paper_configs(maze, method):
     assert (model.learning_rate, model.cosine_decay) == ((3e-4, True) if method == "smore" else (5e-4, False))
     assert not (model.standardise or model.landmarks or run.config.data.velocity_swaps)
     assert data.batch_size == (512 if size and (maze, method) != ("large", "gofar") else 256)
-    assert (data.name, data.clusters, data.goal_radius, data.draw) == (
+    assert (data.source, data.clusters, data.goal_radius, data.draw) == (
         f"pointmaze-{maze}",
         20 * 2**size,
         0.5,
@@ -60,7 +60,7 @@ def test_an_overlay_swaps_the_augmentation_and_inherits_none_of_its_settings(bas
         f"--config configs/{base}.yaml --config configs/augment/{overlay}.yaml --config configs/wandb.yaml"
     )
     assert (type(run.augmentation).__name__, run.augmentation.probability) == (kind, probability)
-    assert run.datamodule.name == "pointmaze-large" and run.wandb.enabled
+    assert run.datamodule.source == "pointmaze-large" and run.wandb.enabled
 
 
 def test_configs_are_found_from_any_folder(tmp_path, monkeypatch):
@@ -80,7 +80,7 @@ def test_yaml_as_people_save_it(tmp_path, encoding):
     file.write_text(text + "trainer: {max_steps: 1.5E+4}\n", encoding=encoding, newline="\r\n")
     run = Experiment("fit", ["--config", str(file)])
     assert (run.model.learning_rate, run.datamodule.transitions, run.config.trainer.max_steps) == (1e-3, 10**6, 15_000)
-    assert run.datamodule.name == "données 🙂.npz"
+    assert run.datamodule.source == "données 🙂.npz"
 
 
 @pytest.mark.parametrize(
@@ -98,3 +98,11 @@ def test_bad_config_files(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         read_config(tmp_path / "bad.yaml")
+
+
+def test_an_empty_section_sets_nothing_and_an_empty_value_is_refused(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("config: configs/stitch.yaml\ndata:\n  # draw: rows\n")
+    assert experiment(f"--config {file}").datamodule.draw == "balanced"
+    file.write_text("config: configs/stitch.yaml\ndata:\n  draw:\n")
+    with pytest.raises(UserError, match=r"data\.draw"):
+        experiment(f"--config {file}")

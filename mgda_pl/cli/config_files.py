@@ -61,7 +61,8 @@ def read_config(path: Path, included_by: tuple[Path, ...] = ()) -> dict[str, Any
     for name in map(str, bases if isinstance(bases, list) else [bases]):
         base = path.parent / name if (path.parent / name).exists() else _locate(name)
         merged = _merge(merged, read_config(base, (*included_by, path.resolve())))
-    return _merge(merged, settings)
+    # A heading whose lines are all commented out sets nothing.
+    return _merge(merged, {key: value for key, value in settings.items() if value is not None})
 
 
 def _merge(base: Any, overlay: Any) -> Any:

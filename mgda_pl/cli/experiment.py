@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from jsonargparse import set_parsing_settings
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -24,7 +25,7 @@ from mgda_pl.evaluation.tasks import Tasks, find_tasks
 from mgda_pl.methods import Method
 from mgda_pl.run import RunFolder
 
-PARSER_NOISE = re.compile(r"Union subtypes|^Subtypes:|^Errors:|NoneType|^Given value type|NestedArg|Expected a path")
+PARSER_NOISE = re.compile(r"Union subtypes|^Subtypes:|^Errors:|NoneType|^Given value|NestedArg|Expected a path")
 TRAINER_DEFAULTS = {
     "max_steps": 10_000,
     # Not "auto", which would pick Apple's MPS: it lacks float64, and nothing here has run on it.
@@ -99,6 +100,7 @@ class Experiment(LightningCLI):
         parser.add_lightning_class_args(GoalData, "data")
 
     def before_instantiate_classes(self) -> None:
+        self._refuse_empty_values()
         trainer = self.config.trainer
         require(trainer.max_steps > 0, f"trainer.max_steps must be positive, not {trainer.max_steps}")
         require_non_negative(checkpoint_every=self.config.checkpoint_every, log_every_n_steps=trainer.log_every_n_steps)
@@ -109,6 +111,16 @@ class Experiment(LightningCLI):
         require(
             trainer.accumulate_grad_batches == 1, "raise data.batch_size in place of trainer.accumulate_grad_batches"
         )
+
+    def _refuse_empty_values(self) -> None:
+        """The parser lets None pass for any type. Its strict mode cannot stay on: it saves None as text."""
+        set_parsing_settings(unset_sentinel=True)
+        try:
+            self.parser.validate(self.config)
+        except TypeError as error:
+            raise UserError(_plainest_message(error)) from error
+        finally:
+            set_parsing_settings(unset_sentinel=False)
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         """Put off until `make_trainer`, when the run's folder and callbacks are known."""

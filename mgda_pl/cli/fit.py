@@ -13,6 +13,7 @@ from mgda_pl.cli.test import evaluate_and_report
 from mgda_pl.errors import UserError, require
 from mgda_pl.evaluation.callback import PeriodicEvaluation
 from mgda_pl.evaluation.rollouts import Evaluator
+from mgda_pl.methods import Method
 from mgda_pl.metrics import log_metrics
 from mgda_pl.progress import UpdateBar
 from mgda_pl.run import LastCheckpoint, RunFolder, Stopwatch
@@ -21,7 +22,7 @@ from mgda_pl.run import LastCheckpoint, RunFolder, Stopwatch
 def run(args: Sequence[str], started: float) -> None:
     experiment = Experiment("fit", args)
     config, data, method = experiment.config, experiment.datamodule, experiment.model
-    require(method is not None, "fit needs a method: pass a config, such as --config configs/stitch.yaml")
+    require(isinstance(method, Method), "fit needs a method: pass a config, such as --config configs/stitch.yaml")
     resume_from = _checked_resume_path(config.ckpt_path, config.trainer.max_steps)
     tasks = experiment.load_data_and_tasks()
     evaluator = Evaluator(tasks) if tasks else None
