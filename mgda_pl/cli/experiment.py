@@ -147,7 +147,7 @@ class Experiment(LightningCLI):
         return RunFolder(Path(self.config.trainer.default_root_dir or ".").expanduser(), name)
 
     def dump_config(self) -> str:
-        return self.parser.dump(self.config, skip_none=False)
+        return self.parser.dump(self.config, skip_unset=False)
 
 
 def _as_list(setting: Any) -> list[Any]:
