@@ -11,7 +11,6 @@ augment:
   class_path: mgda_pl.augment.Chain
 data:
   dataset: pointmaze-large
-  draw: balanced
-  velocity_swaps: 0.2
+  draw: rows
 trainer:
   max_steps: 8000

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from mgda_pl.networks.policy import NumpyPolicy
+    from mgda_pl.networks.numpy_policy import NumpyPolicy
 
 
 def load_policy(path: str | Path) -> NumpyPolicy:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,11 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from mgda_pl.errors import require
+
 FORMAT_VERSION = 1
+# A file changed within this many seconds could change again and keep its timestamps. Windows has no time of change.
+TIMESTAMP_RESOLUTION = 2.0
 
 
 def cache_root() -> Path:
@@ -48,18 +53,63 @@ def flush_to_disk(file: Path) -> None:
         os.fsync(stream.fileno())
 
 
+def cached_folder(kind: str, key: Mapping[str, Any], write: Callable[[Path], None]) -> Path:
+    """The folder that `write` fills, once per `key`."""
+    description = json.dumps({"format_version": FORMAT_VERSION, **key}, sort_keys=True, indent=1)
+    folder = cache_root() / kind / hashlib.sha256(description.encode()).hexdigest()[:20]
+
+    def write_with_key(partial: Path) -> None:
+        write(partial)
+        (partial / "key.json").write_text(description)
+
+    write_whole(folder, write_with_key)
+    return folder
+
+
 def cached_arrays(
     kind: str, key: Mapping[str, Any], make: Callable[[], Mapping[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
     """The arrays that `make` returns, computed once per `key` and memory-mapped."""
-    description = json.dumps({"format_version": FORMAT_VERSION, **key}, sort_keys=True, indent=1)
-    folder = cache_root() / kind / hashlib.sha256(description.encode()).hexdigest()[:20]
 
-    def write(partial: Path) -> None:
+    def write(folder: Path) -> None:
         for name, array in make().items():
-            np.save(partial / f"{name}.npy", array, allow_pickle=False)
-        (partial / "key.json").write_text(description)
+            np.save(folder / f"{name}.npy", array, allow_pickle=False)
 
-    write_whole(folder, write)
+    return load_arrays(cached_folder(kind, key, write))
+
+
+def load_arrays(folder: Path) -> dict[str, np.ndarray]:
     # Copy-on-write maps are writable, which torch.from_numpy wants, and never change the file.
     return {file.stem: np.load(file, mmap_mode="c") for file in folder.glob("*.npy")}
+
+
+def require_disk_space(folder: Path, size: int, what: str, other_cure: str) -> None:
+    """Writing to a mapped file on a full disk kills the process without a word."""
+    free = shutil.disk_usage(folder).free
+    require(
+        size < free,
+        f"{what} would take {size / 1e9:.1f} GB, and {cache_root()} has {free / 1e9:.1f} GB free: "
+        f"set MGDA_PL_CACHE to a larger disk, or {other_cure}",
+    )
+
+
+def digest_of(path: Path) -> str:
+    """Of a file's or a folder's contents. It is remembered for as long as the file system shows no change."""
+    files = sorted(os.path.join(top, name) for top, _, names in os.walk(path) for name in names) or [str(path)]  # noqa: PTH118
+    stats = [os.stat(file) for file in files]  # noqa: PTH116 (pathlib takes seconds over an Arrow dataset's files)
+
+    def read() -> dict[str, np.ndarray]:
+        digest = hashlib.sha256()
+        for file in files:
+            with Path(file).open("rb") as stream:
+                digest.update(
+                    os.fsencode(file.removeprefix(str(path))) + hashlib.file_digest(stream, "sha256").digest()
+                )
+        return {"digest": np.frombuffer(digest.digest(), np.uint8)}
+
+    # Copying can keep the time of modification, but not the time of the change.
+    marks = [(file, s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for file, s in zip(files, stats, strict=True)]
+    if os.name == "nt" or time.time() - max(s.st_ctime for s in stats) < TIMESTAMP_RESOLUTION:
+        return read()["digest"].tobytes().hex()
+    key = {"files": hashlib.sha256(ascii(marks).encode()).hexdigest()}
+    return cached_arrays("digests", key, read)["digest"].tobytes().hex()

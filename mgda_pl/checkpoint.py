@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from mgda_pl.errors import UserError, require
-from mgda_pl.networks.policy import NumpyPolicy, Policy
+from mgda_pl.networks.numpy_policy import NumpyPolicy
+from mgda_pl.networks.policy import Policy
 
 if TYPE_CHECKING:
     from mgda_pl.data import GoalData
@@ -26,6 +27,7 @@ def stamp(checkpoint: dict[str, Any], method: str, policy: Policy, data: GoalDat
         "policy": policy.shape,
         "seed": data.sampling_seed,
         "dataset": data.describe(),
+        "environment": data.describe_environment(),
     }
 
 

@@ -1,6 +1,7 @@
 """Faults that the user can mend, and the checks that raise them."""
 
 import math
+from importlib.util import find_spec
 
 
 class UserError(ValueError):
@@ -10,6 +11,10 @@ class UserError(ValueError):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    require(find_spec(module), f'{purpose} needs the {extra} extra: in a clone, pip install ".[{extra}]"')
 
 
 def require_positive(**settings: float | None) -> None:

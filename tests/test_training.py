@@ -14,7 +14,7 @@ from mgda_pl.dynamics import DynamicsSettings
 from mgda_pl.evaluation.rollouts import Evaluator, success_rate
 from mgda_pl.evaluation.tasks import find_tasks
 from mgda_pl.methods import DWSL, GCSL, WGCSL, GoFar, SMORe
-from mgda_pl.networks.policy import NumpyPolicy
+from mgda_pl.networks.numpy_policy import NumpyPolicy
 
 METHODS = [GCSL, WGCSL, GoFar, DWSL, SMORe]
 AUGMENTATIONS = {

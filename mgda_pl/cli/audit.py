@@ -9,6 +9,7 @@ from mgda_pl.cli.experiment import Experiment
 from mgda_pl.errors import require
 from mgda_pl.evaluation.audit import audit
 from mgda_pl.evaluation.audit_plot import plot_audit
+from mgda_pl.evaluation.choice import NotEvaluated, evaluator_for_data
 from mgda_pl.evaluation.judges import DataJudge, Judge, MapJudge, connectivity
 from mgda_pl.graph import move_graph
 
@@ -16,9 +17,14 @@ from mgda_pl.graph import move_graph
 def run(args: Sequence[str], started: float) -> None:
     experiment = Experiment("audit", args)
     data, configured = experiment.datamodule, experiment.augmentation
-    tasks, store = experiment.load_data_and_tasks(), data.trajectories
-    if tasks:
-        require(MapJudge.fits(store, tasks.maze.layout), f"the data does not lie in the maze of {tasks.name}")
+    try:
+        maze = evaluator_for_data(data, experiment.evaluation.trust_environment).tasks.maze
+    except NotEvaluated:
+        maze = None
+    store = data.trajectories
+    if data.space == "learned":  # the map is drawn in other coordinates
+        maze = None
+    require(not maze or MapJudge.fits(store, maze.layout), "the data does not lie in the maze of its tasks")
 
     # The config's own augmentation keeps its settings; the others have their defaults.
     chain = configured if isinstance(configured, Chain) else Chain()
@@ -27,7 +33,7 @@ def run(args: Sequence[str], started: float) -> None:
         for one in (NoAugmentation(), SGDA(), TGDA(), MGDA(), chain, configured)
     }
     graph = move_graph(store, chain.clusters, chain.look_ahead)
-    judge: Judge = MapJudge(store, tasks.maze.layout) if tasks else DataJudge(store, graph)
+    judge: Judge = MapJudge(store, maze.layout) if maze else DataJudge(store, graph)
     audits = {name: audit(one, data, judge, torch.initial_seed()) for name, one in augmentations.items()}
     figures, connected = {name: one.figures for name, one in audits.items()}, connectivity(graph)
 
@@ -44,7 +50,7 @@ def run(args: Sequence[str], started: float) -> None:
         print(f"{name:<12}" + "".join(f"{'-' if value is None else f'{value:.1%}':>14}" for value in row.values()))
     print(
         "Judged by the maze's map."
-        if tasks
+        if maze
         else "Judged by the data's own moves, which chain also uses: this cannot fault chain."
     )
     print(f"A chain of logged moves connects {connected['connected_pairs']:.1%} of state-goal pairs.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mgda_pl.cli.experiment import Experiment
-from mgda_pl.data.minari_format import write_minari
+from mgda_pl.data.minari_writer import write_maze_dataset
 from mgda_pl.data.sources import USUAL_TRANSITIONS
 from mgda_pl.errors import require
 from mgda_pl.mazes import MAZES
@@ -20,5 +20,5 @@ def run(args: Sequence[str], started: float) -> None:
     )
     transitions = data.transitions or USUAL_TRANSITIONS
     dataset_id = f"mgda-pl/{data.source}-{transitions}-seed{data.seed}-v0"
-    folder = write_minari(dataset_id, data.source, maze_dataset(data.source, transitions, data.seed))
+    folder = write_maze_dataset(dataset_id, data.source, maze_dataset(data.source, transitions, data.seed))
     print(f"Minari dataset: {dataset_id}\nFolder: {folder}")

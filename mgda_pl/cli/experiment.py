@@ -21,7 +21,6 @@ from mgda_pl.cli.config_files import expand_arguments
 from mgda_pl.data import GoalData
 from mgda_pl.errors import UserError, require, require_non_negative
 from mgda_pl.evaluation.callback import EvaluationSettings
-from mgda_pl.evaluation.tasks import Tasks, find_tasks
 from mgda_pl.methods import Method
 from mgda_pl.run import RunFolder
 
@@ -133,15 +132,6 @@ class Experiment(LightningCLI):
             )
         except (MisconfigurationException, ValueError) as error:
             raise UserError(f"trainer: {error}") from error
-
-    def load_data_and_tasks(self) -> Tasks | None:
-        data = self.datamodule
-        # Named tasks are looked up first, so that a typo does not wait for the data.
-        tasks = find_tasks(data.requested_tasks or data.dataset.tasks)
-        store = data.dataset.trajectories
-        if tasks:
-            tasks.require_sizes(store.observation_size, len(store.goal_columns), store.actions.shape[1])
-        return tasks
 
     def name_folder(self, name: str) -> RunFolder:
         return RunFolder(Path(self.config.trainer.default_root_dir or ".").expanduser(), name)

@@ -6,17 +6,22 @@ from pathlib import Path
 import yaml
 from lightning import Callback
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.utilities import rank_zero_only
 
 from mgda_pl.checkpoint import read_checkpoint
 from mgda_pl.cli.experiment import Experiment
 from mgda_pl.cli.test import evaluate_and_report
 from mgda_pl.errors import UserError, require
 from mgda_pl.evaluation.callback import PeriodicEvaluation
+from mgda_pl.evaluation.choice import NotEvaluated, evaluator_for_data
+from mgda_pl.evaluation.held_out_loss import held_out_losses
 from mgda_pl.evaluation.rollouts import Evaluator
 from mgda_pl.methods import Method
 from mgda_pl.metrics import log_metrics
 from mgda_pl.progress import UpdateBar
 from mgda_pl.run import LastCheckpoint, RunFolder, Stopwatch
+
+USUAL_HOLD_OUT = 0.05
 
 
 def run(args: Sequence[str], started: float) -> None:
@@ -24,8 +29,7 @@ def run(args: Sequence[str], started: float) -> None:
     config, data, method = experiment.config, experiment.datamodule, experiment.model
     require(isinstance(method, Method), "fit needs a method: pass a config, such as --config configs/stitch.yaml")
     resume_from = _checked_resume_path(config.ckpt_path, config.trainer.max_steps)
-    tasks = experiment.load_data_and_tasks()
-    evaluator = Evaluator(tasks) if tasks else None
+    evaluator = _evaluator(experiment)
 
     augmentation = type(experiment.augmentation).__name__
     folder = experiment.name_folder(f"{Path(data.source).stem}-{type(method).__name__}-{augmentation}".lower())
@@ -56,7 +60,9 @@ def run(args: Sequence[str], started: float) -> None:
     seconds = {"prepare": stopwatch.started - started, "train": stopwatch.stopped - stopwatch.started}
     # From the file, so that the result is exactly what `test` and `load_policy` give.
     checkpoint = read_checkpoint(folder.path / "last.ckpt")
-    rate = evaluate_and_report(checkpoint, evaluator, experiment.evaluation, folder, seconds)
+    rate = evaluate_and_report(
+        checkpoint, evaluator, experiment.evaluation, folder, seconds, held_out_losses(data, method.policy)
+    )
     if rate is not None:
         log_metrics(trainer, {"eval/success_rate": rate})
     for logger in trainer.loggers:
@@ -65,6 +71,17 @@ def run(args: Sequence[str], started: float) -> None:
         if rate is not None:
             wandb.log_image("eval/rollouts", [str(folder.path / "rollouts.png")], step=trainer.global_step)
         wandb.experiment.finish()
+
+
+def _evaluator(experiment: Experiment) -> Evaluator | None:
+    data = experiment.datamodule
+    try:
+        return evaluator_for_data(data, experiment.evaluation.trust_environment)
+    except NotEvaluated as reason:
+        rank_zero_only(print)(f"The policy will not be evaluated: {reason}.")
+        if data.hold_out is None and not (data.requested_tasks and (data.dataset.tasks or data.dataset.environment)):
+            data.hold_out = USUAL_HOLD_OUT
+        return None
 
 
 def _checked_resume_path(path: str | None, max_steps: int) -> Path | None:

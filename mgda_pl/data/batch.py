@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mgda_pl.data.samples import Samples
-from mgda_pl.data.swaps import VelocitySwaps
 from mgda_pl.data.trajectories import Trajectories
+from mgda_pl.errors import UserError
+from mgda_pl.networks.encoders import PixelFeatures
 from mgda_pl.networks.policy import Policy
+from mgda_pl.pixels.settings import PixelSettings
+from mgda_pl.pixels.views import sample_images
 
 
 @dataclass(eq=False)
@@ -22,7 +25,6 @@ class Batch:
     samples: Samples
     policy: Policy
     goal_radius: float
-    swaps: VelocitySwaps | None = None
 
     @cached_property
     def goal(self) -> Tensor:
@@ -45,7 +47,8 @@ class Batch:
 
     @cached_property
     def inputs(self) -> Tensor:
-        return self.inputs_at(self.samples.row)
+        """No gradient reaches an encoder through them: only the policy's loss trains it."""
+        return self._policy_inputs.detach()
 
     @cached_property
     def next_inputs(self) -> Tensor:
@@ -54,37 +57,65 @@ class Batch:
     @cached_property
     def initial_inputs(self) -> Tensor:
         """The first state of each sample's episode, with the sample's own goal."""
-        return self.inputs_at(self.trajectories.first_rows[self.trajectories.episode_of(self.samples.row)])
+        return self.inputs_at(self.trajectories.first_row_of(self.samples.row))
 
     @cached_property
     def policy_action(self) -> Tensor:
         """π(s, g)."""
-        return self.policy.head(self.inputs)
+        return self.policy.head(self._policy_inputs)
+
+    @cached_property
+    def goal_pairs(self) -> tuple[Tensor, Tensor]:
+        """(g, g) and (φ(s), g), for a discriminator."""
+        scaled = self.policy.features.scaled_goal  # type: ignore[union-attr]
+        goal = scaled(self.goal)
+        return torch.cat([goal, goal], dim=1), torch.cat([scaled(self.achieved_goal), goal], dim=1)
 
     def imitation_error(self) -> Tensor:
-        """‖π(s,g) - a‖², after velocity swaps. Nothing else sees those: they would falsify a critic's transitions."""
-        predicted, wanted = self._swapped_actions(self.swaps) if self.swaps else (self.policy_action, self.action)
-        return (predicted - wanted).square().sum(dim=1)
+        """‖π(s,g) - a‖²."""
+        return (self.policy_action - self.action).square().sum(dim=1)
 
     @cached_property
     def goal_transitions(self) -> Batch:
         """An independent batch of steps that enter their goal."""
         entry = self.samples.entry_row
         samples = self.samples._replace(row=entry - 1, goal_row=entry, steps=torch.ones_like(entry))
-        return Batch(self.trajectories, samples, self.policy, self.goal_radius)
+        return replace(self, samples=samples)
 
-    def inputs_at(self, rows: Tensor) -> Tensor:
-        """Other rows' observations with this batch's goals."""
-        return self.policy.features(self._observations(rows), self.goal)
+    @torch.no_grad()
+    def inputs_at(self, rows: Tensor, features: nn.Module | None = None) -> Tensor:
+        """Other rows' observations with this batch's goals, through the policy's features or a target copy."""
+        return self._features(rows, features or self.policy.features)
 
-    def _swapped_actions(self, swaps: VelocitySwaps) -> tuple[Tensor, Tensor]:
-        own, lent = self._observations(self.samples.row), self._observations(self.samples.velocity_row)
-        observation, action = swaps.apply(own, lent, self.trajectories.actions.index_select(0, self.samples.row))
-        predicted = self.policy.head(self.policy.features(observation, self.goal))
-        return predicted, self.policy.to_unit_range(action).clamp(-1, 1)
+    @cached_property
+    def _policy_inputs(self) -> Tensor:
+        return self._features(self.samples.row, self.policy.features)
 
-    def _observations(self, rows: Tensor) -> Tensor:
-        return self.trajectories.observations.index_select(0, rows)
+    def _features(self, rows: Tensor, features: nn.Module) -> Tensor:
+        return features(self.trajectories.observations.index_select(0, rows), self.goal)
 
     def _achieved(self, rows: Tensor) -> Tensor:
         return self.trajectories.goals.index_select(0, rows)
+
+
+@dataclass(eq=False, kw_only=True)
+class PixelBatch(Batch):
+    """The same fields from images. Nothing in it reads the store's states."""
+
+    settings: PixelSettings
+
+    @cached_property
+    def reward(self) -> Tensor:
+        """0 if the next frame is the goal, else -1."""
+        return ((self.samples.steps == 1) & self.samples.steps_known).float() - 1
+
+    @cached_property
+    def goal_pairs(self) -> tuple[Tensor, Tensor]:
+        return self.inputs_at(self.samples.goal_row), self.inputs
+
+    def _features(self, rows: Tensor, features: nn.Module) -> Tensor:
+        assert isinstance(features, PixelFeatures)
+        return features.encode(sample_images(self.trajectories, rows, self.samples, self.settings))
+
+    def _achieved(self, rows: Tensor) -> Tensor:
+        raise UserError("a method that learns from pixels cannot read goals as states; use batch.inputs")

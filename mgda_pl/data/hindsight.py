@@ -5,32 +5,24 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from mgda_pl.data.balance import even_weights
-from mgda_pl.data.index import cluster_index
 from mgda_pl.data.samples import Samples, random_between, random_uniform
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require
 
-Draw = Literal["episodes", "rows", "balanced"]
-WEIGHT_RESOLUTION = 1000
+Draw = Literal["episodes", "rows"]
 
 
 class HindsightSampler:
     """Draws t from {0..T-stride} and i ~ U{t+stride..T}, skipping episodes shorter than `stride`."""
 
     def __init__(self, trajectories: Trajectories, draw: Draw, stride: int = 1) -> None:
-        self.trajectories, self.draw, self.stride = trajectories, draw, stride
+        self.stride = stride
         first_rows, last_rows = trajectories.first_rows, trajectories.last_rows
         starts = last_rows - first_rows - stride + 1
         usable = starts > 0
         require(usable.any(), f"the method's stride is {stride} steps, and no episode is that long")
         self.first_rows, self.last_rows = first_rows[usable], last_rows[usable]
         weights = starts[usable] if draw == "rows" else torch.ones_like(self.last_rows)
-        if draw == "balanced":
-            # By move, not by place: a turn that few episodes took hides in a crowded junction.
-            too_late = last_rows[:, None] - torch.arange(stride, device=trajectories.device)
-            self.groups = cluster_index(trajectories, None, "move").without(too_late[too_late >= first_rows[:, None]])
-            weights = (even_weights(self.groups) * WEIGHT_RESOLUTION).ceil().long()
         self.weight_so_far = weights.cumsum(0)
         self.total_weight = int(self.weight_so_far[-1])
 
@@ -42,19 +34,15 @@ class HindsightSampler:
             steps=goal_row - row,
             steps_known=torch.ones_like(row, dtype=torch.bool),
             augmented=torch.zeros_like(row, dtype=torch.bool),
-            velocity_row=row,
             entry_row=self._pairs(count, generator)[1],
             noise=random_uniform(count, generator),
+            shift=row.new_zeros(1, 1).expand(count, 2),
+            still=torch.zeros_like(row, dtype=torch.bool),
         )
 
     def _pairs(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         choice = torch.randint(self.total_weight, (count,), generator=generator, device=generator.device)
-        if self.draw != "episodes":
-            choice = torch.searchsorted(self.weight_so_far, choice, right=True)
-        if self.draw == "balanced":
-            row = self.groups.draw_rows(choice, generator)
-            last_row = self.trajectories.last_row_of(row)
-        else:
-            last_row = self.last_rows[choice]
-            row = random_between(self.first_rows[choice], last_row - self.stride, generator)
+        episode = torch.searchsorted(self.weight_so_far, choice, right=True)
+        last_row = self.last_rows[episode]
+        row = random_between(self.first_rows[episode], last_row - self.stride, generator)
         return row, random_between(row + self.stride, last_row, generator)

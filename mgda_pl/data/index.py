@@ -16,12 +16,11 @@ from mgda_pl.data.samples import random_below
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require
 
-Space = Literal["goal", "state", "move"]
+Space = Literal["goal", "state"]
 
 INDEX_VERSION = 2
 MAX_CLUSTERS = 100_000
 MOST_DERIVED_CLUSTERS = 2000
-MOVE_STEPS = 20
 FITTED_ROWS_PER_CLUSTER = 64
 FEWEST_FITTED_ROWS = 50_000
 # Past this, a CPU compares each row with the nearby centroids only.
@@ -85,17 +84,6 @@ class Groups:
         return cls(*(torch.from_numpy(arrays[field.name]).to(device) for field in fields(cls)))
 
 
-def _points(trajectories: Trajectories, space: Space) -> np.ndarray:
-    """A point per row. A move is the goal achieved now, beside the one achieved some steps later."""
-    if space != "move":
-        return (trajectories.goals if space == "goal" else trajectories.states).cpu().numpy()
-    goals, last_rows = trajectories.goals.cpu().numpy(), trajectories.last_rows.cpu().numpy()
-    later = np.minimum(
-        np.arange(MOVE_STEPS, len(goals) + MOVE_STEPS), np.repeat(last_rows, np.diff(last_rows, prepend=-1))
-    )
-    return np.concatenate([goals, goals[later]], axis=1)
-
-
 def derived_clusters(trajectories: Trajectories) -> int:
     """With √rows clusters, more data makes them both smaller and better visited."""
     return min(math.isqrt(trajectories.transitions), MOST_DERIVED_CLUSTERS)
@@ -108,7 +96,7 @@ def cluster_index(trajectories: Trajectories, clusters: int | None, space: Space
     require(count <= rows, f"{count:,} clusters need as many rows; the data has {rows:,}")
 
     def make() -> dict[str, np.ndarray]:
-        points = _points(trajectories, space)
+        points = (trajectories.goals if space == "goal" else trajectories.states).cpu().numpy()
         return Groups.arrays(_cluster(points, count, trajectories.device), points)
 
     key = {"data": trajectories.fingerprint, "clusters": count, "space": space, "version": INDEX_VERSION}

@@ -2,26 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
+from numpy.typing import ArrayLike
+from torch import Tensor
 
-from mgda_pl.data.arrays import MAX_TRANSITIONS
+from mgda_pl.data.arrays import MAX_TRANSITIONS, from_arrays
+from mgda_pl.data.batch import Batch, PixelBatch
+from mgda_pl.data.held_out import without_held_out
 from mgda_pl.data.hindsight import Draw, HindsightSampler
 from mgda_pl.data.index import Groups, Space, cluster_index
 from mgda_pl.data.samples import Block, Samples
 from mgda_pl.data.sources import Dataset, load_dataset
-from mgda_pl.data.swaps import VelocitySwaps
 from mgda_pl.data.trajectories import Trajectories
-from mgda_pl.errors import require, require_fraction, require_non_negative, require_positive
+from mgda_pl.errors import require, require_non_negative, require_positive
+from mgda_pl.mazes import Maze, maze_named
+from mgda_pl.mazes.scene import IMAGE
+from mgda_pl.networks.policy import Policy
+from mgda_pl.pixels.embedding import embedded
+from mgda_pl.pixels.renderers import rendered_frames
+from mgda_pl.pixels.settings import PixelSettings
+from mgda_pl.pixels.views import draw_views, image_rows, sample_images
 
-BLOCK_UPDATES = 100
+# Signals, checkpoints and the progress bar wait for a block's end, and an update from pixels can take a second.
+BLOCK_UPDATES, PIXEL_BLOCK_UPDATES = 100, 10
 MAX_BATCH_SIZE = 65_536
 GOAL_RADIUS_IN_STEPS = 15
+# Where steps are long, as an arm's are, that many would cover most of goal space.
+GOAL_RADIUS_IN_EXTENTS = 0.15
+TYPICAL_IMAGES = 128
+LOGGED_GOALS = 200
 
 
 class GoalData(LightningDataModule):
@@ -40,35 +56,55 @@ class GoalData(LightningDataModule):
         clusters: int | None = None,
         cluster_space: Space = "goal",
         goal_radius: float | None = None,
-        velocity_swaps: float = 0.0,
+        hold_out: float | None = None,
+        pixels: PixelSettings = PixelSettings(),  # noqa: B008 (never changed; shows its fields in --help)
     ) -> None:
         """
         Args:
-            dataset: A built-in dataset's name, a Minari id or folder, or an .npz file.
+            dataset: A built-in or OGBench dataset's name, a Minari id or folder, an .npz or HDF5 file, or a folder
+                of .npy files.
             transitions: The size of a built-in dataset. Default: 1,000,000.
             seed: The seed of a built-in dataset, whatever the run's seed.
             regenerate: Make an OGBench dataset by its recipe, in place of using the official file.
             goal_columns: For flat observations, the columns that make the goal. Default: all.
             tasks: The evaluation tasks, or "none". Default: the dataset's own, if it has any.
             batch_size: Samples per update, on each device.
-            draw: Draw states by episode, uniformly over rows, or over rows with crowded parts thinned out.
+            draw: Draw states by episode, or uniformly over rows.
             clusters: The k-means clusters in which TGDA and MGDA join episodes. Default: √transitions.
             cluster_space: Cluster the goal columns or the whole state.
-            goal_radius: The distance within which a goal counts as reached. Default: 15 mean steps.
-            velocity_swaps: The share of samples shown to the policy at a nearby row's velocity, if the data has one.
+            goal_radius: The distance within which a goal counts as reached. Default: 15 mean steps, or 15% of
+                goal space's diagonal if that is less.
+            hold_out: The share of episodes whose actions are kept for a held-out loss. Default: 0.05 on the
+                command line if nothing can evaluate the policy, else 0.
+            pixels: Learning from images.
         """
         super().__init__()
         require_positive(transitions=transitions, batch_size=batch_size, clusters=clusters, goal_radius=goal_radius)
         require_non_negative(seed=seed)
-        require_fraction(velocity_swaps=velocity_swaps)
+        require(0 <= (hold_out or 0) <= 0.5, f"hold_out must be between 0 and 0.5, not {hold_out}")
         require((transitions or 0) <= MAX_TRANSITIONS, f"transitions is past the limit of {MAX_TRANSITIONS:,}")
         require(batch_size <= MAX_BATCH_SIZE, f"batch_size is past the limit of {MAX_BATCH_SIZE:,}")
-        self.source, self.transitions, self.seed, self.regenerate = dataset, transitions, seed, regenerate
+        self.source, self.transitions, self.seed, self.regenerate = str(dataset), transitions, seed, regenerate
         self.goal_columns, self.requested_tasks = goal_columns, tasks
-        self.batch_size, self.draw = batch_size, draw
+        self.batch_size, self.draw, self.hold_out = batch_size, draw, hold_out
         self.clusters, self.cluster_space = clusters, cluster_space
-        self._goal_radius, self.velocity_swaps = goal_radius, velocity_swaps
+        self._goal_radius, self.pixels = goal_radius, pixels
         self.device = torch.device("cpu")
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        terminals: ArrayLike,
+        goal_columns: Sequence[int] | None = None,
+        achieved_goals: ArrayLike | None = None,
+        states: ArrayLike | None = None,
+        **settings: Any,
+    ) -> GoalData:
+        """The arrays are those of `mgda_pl.data.from_arrays`, and the settings those of this class."""
+        arrays = from_arrays(observations, actions, terminals, goal_columns, achieved_goals, states)
+        return cls.from_trajectories(arrays, **settings)
 
     @classmethod
     def from_trajectories(cls, trajectories: Trajectories, **settings: Any) -> GoalData:
@@ -81,8 +117,32 @@ class GoalData(LightningDataModule):
         return load_dataset(self.source, self.transitions, self.seed, self.regenerate, self.goal_columns)
 
     @cached_property
+    def maze(self) -> Maze | None:
+        """The one that the renderer draws. Nothing else in training knows of it."""
+        return maze_named(self.dataset.tasks) or maze_named(self.requested_tasks)
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self.pixels.renderer or self.dataset.trajectories.frames)
+
+    @property
+    def space(self) -> str:
+        """Whether sampling and augmentation go by the logged states, or by a learned embedding."""
+        return self.pixels.space or ("logged" if self.dataset.trajectories.goal_columns else "learned")
+
+    @cached_property
     def trajectories(self) -> Trajectories:
-        return self.dataset.trajectories.to(self.device)
+        store = self.dataset.trajectories
+        require(self.has_images or self.pixels == PixelSettings(), "data.pixels needs images: set data.pixels.renderer")
+        require(store.goal_columns or self.space == "learned", "the dataset has no 'states': learn data.pixels.space")
+        if self.pixels.renderer and not store.frames:
+            require(self.maze, "data.pixels.renderer draws mazes only: name one with --data.tasks, or store frames")
+            require(len(store.goal_columns) == 2, 'the renderer needs (x, y): pass --data.goal_columns "[0,1]"')
+            assert self.maze
+            store = replace(store, frames=rendered_frames(self.maze, self.pixels.renderer, store.goals))
+        if store.frames:
+            require(self.pixels.shift < min(store.frames.image[:2]), "data.pixels.shift must be smaller than the image")
+        return embedded(store.to(self.device)) if self.space == "learned" else store.to(self.device)
 
     @cached_property
     def index(self) -> Groups:
@@ -90,41 +150,82 @@ class GoalData(LightningDataModule):
 
     @cached_property
     def goal_radius(self) -> float:
-        return self._goal_radius or GOAL_RADIUS_IN_STEPS * self.trajectories.mean_step
+        store = self.trajectories
+        return self._goal_radius or min(GOAL_RADIUS_IN_STEPS * store.mean_step, GOAL_RADIUS_IN_EXTENTS * store.extent)
 
-    @cached_property
-    def swaps(self) -> VelocitySwaps | None:
-        return VelocitySwaps.fit(self.trajectories, self.velocity_swaps) if self.velocity_swaps else None
+    @property
+    def observation_shape(self) -> dict[str, Any]:
+        """What a policy sees, as `Policy` takes it."""
+        store, pixels = self.dataset.trajectories, self.pixels
+        if not self.has_images:
+            return {"observation_size": store.observation_size, "goal_columns": list(store.goal_columns)}
+        image = store.frames.image if store.frames else IMAGE
+        return {"image": image, "frames": pixels.frames, "frame_spacing": pixels.frame_spacing}
 
     def describe(self) -> dict[str, Any]:
         """Which data this is, for results and checkpoints."""
+        pixels = {
+            "frames": "stored" if self.dataset.trajectories.frames else "rendered",
+            "renderer": self.pixels.renderer,
+            "space": self.space,
+        }
         return {
             "name": self.source,
             "origin": self.dataset.origin,
             "transitions": self.dataset.trajectories.transitions,
             "seed": self.seed,
             "tasks": self.dataset.tasks if self.requested_tasks in (None, "none") else self.requested_tasks,
+            "pixels": pixels if self.has_images else None,
         }
+
+    def describe_environment(self) -> dict[str, Any] | None:
+        """The dataset's environment, with logged goals in case it sets none, so that `test` needs no data."""
+        if not self.dataset.environment:
+            return None
+        store = self.dataset.trajectories
+        rows = store.typical_rows[:: 1 + len(store.typical_rows) // LOGGED_GOALS]
+        radius = 0.0 if self.has_images else self.goal_radius
+        return self.dataset.environment | {"goals": store.goals[rows + 1].tolist(), "radius": radius}
+
+    def typical_images(self) -> Tensor:
+        """Unshifted samples, the same for every seed and rank."""
+        generator = torch.Generator(self.device).manual_seed(0)
+        samples = HindsightSampler(self.trajectories, "rows").sample(TYPICAL_IMAGES, generator)
+        return sample_images(self.trajectories, samples.row, samples, replace(self.pixels, shift=0))
+
+    def batch(self, samples: Samples, policy: Policy) -> Batch:
+        if self.has_images:
+            return PixelBatch(self.trajectories, samples, policy, self.goal_radius, settings=self.pixels)
+        return Batch(self.trajectories, samples, policy, self.goal_radius)
+
+    def prefetch(self, batches: Sequence[Samples]) -> None:
+        if frames := self.trajectories.frames:
+            frames.prefetch(image_rows(self.trajectories, one.row, one, self.pixels) for one in batches)
 
     def setup(self, stage: str) -> None:
         assert self.trainer
         require(self.trainer.max_steps > 0, "trainer.max_steps must be positive: it is the number of updates")
         if self.device != self.trainer.strategy.root_device:
             self.device = self.trainer.strategy.root_device
-            for held_on_device in ("trajectories", "index", "swaps"):
+            for held_on_device in ("trajectories", "index"):
                 vars(self).pop(held_on_device, None)
         self.sampler = HindsightSampler(
             self.trajectories, self.draw, getattr(self.trainer.lightning_module, "stride", 1)
         )
         self.sampling_seed = torch.initial_seed()
-        self.draw_block(0, rank=0)  # builds whatever drawing needs before the clock starts
+
+    @property
+    def block_updates(self) -> int:
+        return PIXEL_BLOCK_UPDATES if self.has_images else BLOCK_UPDATES
 
     def draw_block(self, number: int, rank: int) -> tuple[Samples, torch.Generator]:
         """A block depends on the seed, its number and the rank alone, so a resumed run draws the same ones."""
         seed = np.random.SeedSequence([self.sampling_seed, rank, number]).generate_state(1, np.uint64)
         generator = torch.Generator(self.device).manual_seed(int(seed[0]))
-        samples = self.sampler.sample(BLOCK_UPDATES * self.batch_size, generator)
-        return self.swaps.draw(samples, generator) if self.swaps else samples, generator
+        samples = self.sampler.sample(self.block_updates * self.batch_size, generator)
+        if self.hold_out:
+            samples = without_held_out(self.trajectories, samples, self.hold_out)
+        return draw_views(samples, self.pixels, generator) if self.has_images else samples, generator
 
     def train_dataloader(self) -> Blocks:
         return Blocks(self)
@@ -146,11 +247,11 @@ class Blocks:
         self.data = data
 
     def __iter__(self) -> Iterator[Block]:
-        trainer = self.data.trainer
+        trainer, size = self.data.trainer, self.data.block_updates
         assert trainer
         done = trainer.global_step
         while done < trainer.max_steps:
-            number, first = divmod(done, BLOCK_UPDATES)
-            count = min(BLOCK_UPDATES - first, trainer.max_steps - done)
+            number, first = divmod(done, size)
+            count = min(size - first, trainer.max_steps - done)
             yield Block(*self.data.draw_block(number, trainer.global_rank), slice(first, first + count))
             done += count

@@ -16,12 +16,14 @@ class Samples(NamedTuple):
     """Steps from `row` to the goal. Where they are not known, those to the hindsight goal."""
     steps_known: Tensor
     augmented: Tensor
-    velocity_row: Tensor
-    """The row that lends the policy its velocity: `row`, unless it is swapped."""
     entry_row: Tensor
     """An independent hindsight goal's row. The step before it enters a goal."""
     noise: Tensor
     """Uniform on [0, 1), so that an update needs no generator of its own."""
+    shift: Tensor
+    """The pixels down and across by which the sample's images are shifted."""
+    still: Tensor
+    """Whether its frame stack repeats the newest frame, as at an episode's start."""
 
     def split(self, size: int) -> list[Samples]:
         return [Samples(*fields) for fields in zip(*(field.split(size) for field in self), strict=True)]

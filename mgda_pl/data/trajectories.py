@@ -9,6 +9,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from mgda_pl.pixels.frames import Frames
+
 STATISTICS_ROWS = 200_000
 
 
@@ -25,6 +27,8 @@ class Trajectories:
     goal_columns: tuple[int, ...]
     action_low: Tensor
     action_high: Tensor
+    frames: Frames | None = None
+    """With them, networks see images alone. The states only guide sampling and augmentation, and may be empty."""
 
     def __len__(self) -> int:
         return len(self.states)
@@ -62,6 +66,9 @@ class Trajectories:
         # A search, not a table: nothing here grows with the number of rows.
         return torch.searchsorted(self.last_rows, rows)
 
+    def first_row_of(self, rows: Tensor) -> Tensor:
+        return self.first_rows[self.episode_of(rows)]
+
     def last_row_of(self, rows: Tensor) -> Tensor:
         return self.last_rows[self.episode_of(rows)]
 
@@ -95,11 +102,17 @@ class Trajectories:
         return float(self.step_lengths[self.step_lengths <= self.longest_step].mean())
 
     @cached_property
+    def extent(self) -> float:
+        """The diagonal of the box that holds nearly all goals."""
+        goals = self.goals[torch.cat([self.typical_rows, self.typical_rows + 1])]
+        return float(goals.quantile(goals.new_tensor([0.001, 0.999]), dim=0).diff(dim=0).norm())
+
+    @cached_property
     def fingerprint(self) -> str:
         """A digest of the contents. It keys everything derived from them in the cache."""
         digest = hashlib.sha256(repr((self.states.shape, self.observation_size, self.goal_columns)).encode())
         for tensor in (self.states, self.actions, self.last_rows):
-            digest.update(tensor.cpu().contiguous().numpy().data)
+            digest.update(tensor.cpu().contiguous().view(-1).numpy().data)
         return digest.hexdigest()
 
     def to(self, device: torch.device) -> Trajectories:
@@ -112,4 +125,5 @@ class Trajectories:
             last_rows=self.last_rows.to(device),
             action_low=self.action_low.to(device),
             action_high=self.action_high.to(device),
+            frames=self.frames.to(device) if self.frames else None,
         )

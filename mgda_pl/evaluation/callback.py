@@ -8,7 +8,7 @@ from lightning import Callback, Trainer
 from mgda_pl.errors import require_non_negative, require_positive
 from mgda_pl.evaluation.rollouts import Evaluator, success_rate
 from mgda_pl.metrics import log_metrics, passed_multiple
-from mgda_pl.networks.policy import NumpyPolicy
+from mgda_pl.networks.numpy_policy import NumpyPolicy
 
 
 @dataclass
@@ -20,12 +20,14 @@ class EvaluationSettings:
         every: Updates between evaluations during training; 0 for none.
         episodes_during: The fewest episodes of each of those.
         seed: Seeds the starts and goals. Default: the seed with which the policy was trained.
+        trust_environment: Build whatever environment the dataset names, which can run any code.
     """
 
     episodes: int | None = None
     every: int = 5000
     episodes_during: int = 20
     seed: int | None = None
+    trust_environment: bool = False
 
     def __post_init__(self) -> None:
         require_positive(episodes=self.episodes, episodes_during=self.episodes_during)

@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from mgda_pl.evaluation.rollouts import Rollout, rates_by_task, success_rate
-from mgda_pl.evaluation.tasks import Tasks, pair_name
+from mgda_pl.evaluation.tasks import MazeTasks
 from mgda_pl.mazes.layout import Layout
 
 REACHED, MISSED, GOAL, WALL = "#0072b2", "#d55e00", "#e69f00", "#3a3f47"
@@ -25,14 +25,12 @@ def draw_walls(axes: Axes, layout: Layout) -> None:
     axes.set_axis_off()
 
 
-def plot_rollouts(rollouts: list[Rollout], tasks: Tasks, file: Path) -> None:
+def plot_rollouts(rollouts: list[Rollout], tasks: MazeTasks, file: Path) -> None:
     """A panel per pair, or one for all if there are many."""
     rates = rates_by_task(rollouts)
     panels = {"": rollouts}
     if len(rates) <= MOST_PANELS:
-        panels = {
-            f"{name}: {rate:.0%}": [r for r in rollouts if pair_name(r.pair) == name] for name, rate in rates.items()
-        }
+        panels = {f"{name}: {rate:.0%}": [r for r in rollouts if r.task == name] for name, rate in rates.items()}
     columns = len(panels) if len(panels) <= 3 else math.ceil(len(panels) / 2)
     rows = math.ceil(len(panels) / columns)
     width = max(3.0, 7 / columns)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock
 
-from mgda_pl.errors import UserError, require
+from mgda_pl.environments import make_env
+from mgda_pl.errors import require_extra
 from mgda_pl.mazes.layout import Layout, Pair
 from mgda_pl.mazes.maze import ACTION_NOISE, Maze, Recording, clip
 
@@ -52,47 +50,18 @@ class OGBenchMaze(Maze):
     def training_pairs(self) -> list[Pair]:
         return [pair for pair, moves in self.layout.moves.items() if moves == TRIP_MOVES]
 
-    def _require_package(self) -> None:
-        require(find_spec("ogbench"), f'{self.name} needs the ogbench extra: pip install ".[ogbench]"')
-
     def make_env(self) -> gymnasium.Env:
-        import gymnasium
-
-        self._require_package()
-        env = gymnasium.make(f"ogbench:pointmaze-{self.size}-v0", disable_env_checker=True)
-        # Each environment would leave its generated model in the temporary folder for good.
-        Path(env.get_wrapper_attr("fullpath")).unlink(missing_ok=True)
-        return env
-
-    def official_file(self) -> Path:
-        """The authors' dataset, from OGBench's own folder, downloaded there if it is missing."""
-        self._require_package()
-        from ogbench.utils import DEFAULT_DATASET_DIR, download_datasets
-
-        stem = f"pointmaze-{self.size}-stitch-v0"
-        file = Path(DEFAULT_DATASET_DIR).expanduser() / f"{stem}.npz"
-        if not file.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with FileLock(file.with_suffix(".lock")):
-                    download_datasets([stem], str(file.parent))
-            except OSError as error:
-                raise UserError(
-                    f"could not download {file.name} ({error}). Put it in {file.parent}, "
-                    "or make the data by OGBench's recipe with --data.regenerate true"
-                ) from error
-        return file
+        require_extra("ogbench", "ogbench", self.name)
+        return make_env(f"ogbench:pointmaze-{self.size}-v0")
 
     def reset(self, env: gymnasium.Env, pair: Pair, seed: int) -> tuple[Any, np.ndarray]:
         options: dict[str, Any] = {"task_info": {"init_ij": pair[0], "goal_ij": pair[1]}}
         if pair in self.test_pairs:
             options = {"task_id": self.test_pairs.index(pair) + 1}
-        # OGBench draws its start and goal noise from NumPy's global generator.
-        outside_state = np.random.get_state()  # noqa: NPY002
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        observation, info = env.reset(seed=seed, options=options)
-        np.random.set_state(outside_state)  # noqa: NPY002
-        return observation, info["goal"]
+        return seeded_reset(env, seed, options)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return OGBenchMaze, (self.size,)  # without its simulator
 
     def record(self, env: gymnasium.Env, episode: int, rng: np.random.Generator) -> Recording:
         from mujoco import mj_step
@@ -123,6 +92,16 @@ class OGBenchMaze(Maze):
             x, y = position.tolist()
         table = np.array([*rows, (x, y, 0, 0)], dtype=np.float32)
         return Recording(table[:, :2], table[:, 2:], goal)
+
+
+def seeded_reset(env: gymnasium.Env, seed: int, options: dict[str, Any]) -> tuple[Any, np.ndarray]:
+    """OGBench also draws from NumPy's global generator, and from the action space's."""
+    outside_state = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    env.action_space.seed(seed)
+    observation, info = env.reset(seed=seed, options=options)
+    np.random.set_state(outside_state)  # noqa: NPY002
+    return observation, info["goal"]
 
 
 OGBENCH_MAZES = [OGBenchMaze(size) for size in ("medium", "large", "giant")]

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from contextlib import redirect_stderr
 from dataclasses import dataclass
 from functools import cached_property
-from io import StringIO
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mgda_pl.environments import make_env
 from mgda_pl.mazes.layout import Cell, Layout, Pair
 from mgda_pl.mazes.maze import ACTION_NOISE, Maze, Recording, clip
 
@@ -43,7 +41,9 @@ class PointMaze(Maze):
     recordings_end_at_goal = True
     test_episodes = 100
 
-    def __init__(self, name: str, env_id: str, regions: list[Region], test_pairs: list[Pair]) -> None:
+    def __init__(self, name: str, env_id: str, regions: list[Region], test_pairs: list[Pair], **options: Any) -> None:
+        """`options` go to `gymnasium.make`, such as a `maze_map` of one's own."""
+        self.options = options
         self.name = name
         self.env_id = env_id
         self.regions = regions
@@ -62,19 +62,10 @@ class PointMaze(Maze):
     def layout(self) -> Layout:
         simulator: Any = self.make_env().unwrapped
         x, y = simulator.maze.cell_rowcol_to_xy((0, 0)).tolist()
-        return Layout(np.array(simulator.maze.maze_map) == 1, origin=(x, y), pitch=(1.0, -1.0))
+        return Layout(np.array(simulator.maze.maze_map, dtype=object) == 1, origin=(x, y), pitch=(1.0, -1.0))
 
     def make_env(self) -> gymnasium.Env:
-        import gymnasium
-
-        with redirect_stderr(StringIO()):  # it prints a notice about unrelated environments
-            import gymnasium_robotics
-
-        gymnasium.register_envs(gymnasium_robotics)
-        env = gymnasium.make(self.env_id, continuing_task=False, disable_env_checker=True)
-        # Each environment would leave its generated model in the temporary folder for good.
-        Path(env.get_wrapper_attr("tmp_xml_file_path")).unlink(missing_ok=True)
-        return env
+        return make_env(self.env_id, continuing_task=False, **self.options)
 
     def reset(self, env: gymnasium.Env, pair: Pair, seed: int) -> tuple[Any, np.ndarray]:
         observation, _ = env.reset(seed=seed, options={"reset_cell": pair[0], "goal_cell": pair[1]})

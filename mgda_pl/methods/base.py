@@ -17,8 +17,10 @@ from mgda_pl.data import Batch, Block, GoalData, Samples
 from mgda_pl.errors import UserError, require, require_non_negative, require_positive, require_widths
 from mgda_pl.methods.cuda_graph import GraphedUpdate
 from mgda_pl.metrics import log_metrics
-from mgda_pl.networks.mlp import mlp
+from mgda_pl.networks.encoders import EncoderName, PixelFeatures
+from mgda_pl.networks.mlp import head
 from mgda_pl.networks.policy import Policy
+from mgda_pl.pixels.frames import StoredFrames
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Method(LightningModule, ABC):
         cosine_decay: bool = False,
         standardise: bool = False,
         landmarks: int = 0,
+        encoder: EncoderName = "small",
         cuda_graph: bool = False,
     ) -> None:
         """
@@ -54,7 +57,9 @@ class Method(LightningModule, ABC):
             learning_rate: Adam's.
             cosine_decay: Take the policy's learning rate to zero along a cosine.
             standardise: Shift and scale the inputs by the dataset's mean and deviation.
-            landmarks: Add the position's and the goal's nearness to this many points, spread over the logged goals.
+            landmarks: Add the position's and the goal's nearness to this many points, spread over the logged goals
+                or, with the small encoder, over the image.
+            encoder: For images: keypoints that learn on a CPU, the paper's CNN, or a ResNet-18.
             cuda_graph: On one GPU, replay the update as a CUDA graph.
         """
         super().__init__()
@@ -64,6 +69,7 @@ class Method(LightningModule, ABC):
         self.hidden = list(hidden)
         self.learning_rate, self.cosine_decay = learning_rate, cosine_decay
         self.standardise, self.landmarks, self.cuda_graph = standardise, landmarks, cuda_graph
+        self.encoder = encoder
         self.automatic_optimization = False
 
     def build(self) -> None:
@@ -77,8 +83,9 @@ class Method(LightningModule, ABC):
 
     def network(self, outputs: int = 1, takes_action: bool = False, layer_norm: bool = False) -> nn.Sequential:
         """An MLP over `batch.inputs`, followed by the action if asked."""
-        inputs = self.policy.features.size + takes_action * self.policy.action_size
-        return mlp([inputs, *self.hidden, outputs], gain=self.gain, layer_norm=layer_norm)
+        features, action = self.policy.features, takes_action * self.policy.action_size
+        sizes = [features.size, *self.hidden, outputs]
+        return head(sizes, features.bottleneck, action, gain=self.gain, layer_norm=layer_norm)
 
     def attach(self, data: GoalData) -> None:
         """Train on `data`. The first call shapes the networks to it."""
@@ -86,18 +93,21 @@ class Method(LightningModule, ABC):
         if hasattr(self, "policy"):
             return
         store = data.trajectories
-        sizes = store.observation_size, list(store.goal_columns), store.actions.shape[1]
-        self.policy = Policy(*sizes, self.hidden, self.landmarks, self.gain)
+        sees = data.observation_shape | ({"encoder": self.encoder} if store.frames else {})
+        self.policy = Policy(store.actions.shape[1], self.hidden, self.landmarks, self.gain, **sees)
         self.policy.bound_actions(store.action_low, store.action_high)
-        if self.standardise:
-            self.policy.features.standardise_by(store.observations[store.typical_rows], store.goals[store.typical_rows])
-        self.policy.features.place_landmarks(store.goals[store.typical_rows])
+        features = self.policy.features
+        if isinstance(features, PixelFeatures):
+            features.calibrate(data.typical_images())
+        else:
+            if self.standardise:
+                features.standardise_by(store.observations[store.typical_rows], store.goals[store.typical_rows])
+            features.place_landmarks(store.goals[store.typical_rows])
         self.build()
 
     def losses(self, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """The update's total loss, all from the weights before it, and its unreduced metrics."""
-        data = self.data
-        batch = Batch(data.trajectories, samples, self.policy, data.goal_radius, data.swaps)
+        batch = self.data.batch(samples, self.policy)
         weighting = self.weigh(batch)
         weight = weighting.weight.detach()
         error = batch.imitation_error()
@@ -114,6 +124,10 @@ class Method(LightningModule, ABC):
         require(
             not self.cuda_graph or (trainer.strategy.root_device.type == "cuda" and trainer.world_size == 1),
             "cuda_graph needs exactly one CUDA GPU",
+        )
+        require(
+            not (self.cuda_graph and isinstance(data.trajectories.frames, StoredFrames)),
+            "cuda_graph cannot read stored frames, which stay on the host",
         )
         self.attach(data)
 
@@ -147,7 +161,9 @@ class Method(LightningModule, ABC):
 
     def training_step(self, block: Block, batch_idx: int) -> None:
         interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
-        for samples in block.samples.split(self.data.batch_size)[block.updates]:
+        batches = block.samples.split(self.data.batch_size)[block.updates]
+        self.data.prefetch(batches)
+        for samples in batches:
             if self.cosine_decay:
                 self._decay_policy_rate()
             metrics = self._update(samples)

@@ -10,7 +10,7 @@ from mgda_pl.data import Batch
 from mgda_pl.errors import require_fraction, require_non_negative, require_positive
 from mgda_pl.methods.base import Method, Weighting
 from mgda_pl.methods.critics import follow, frozen_copy, score
-from mgda_pl.networks.mlp import mlp
+from mgda_pl.networks.mlp import head
 
 
 class GoFar(Method):
@@ -43,8 +43,10 @@ class GoFar(Method):
     def build(self) -> None:
         self.value = self.network()
         self.target_value = frozen_copy(self.value)
+        features = self.policy.features
+        self.target_features = frozen_copy(features)
         if self.reward == "discriminator":
-            self.discriminator = mlp([2 * self.policy.features.goal_size, *self.hidden, 1], activation=nn.Tanh)
+            self.discriminator = head([features.pair_size, *self.hidden, 1], features.bottleneck, activation=nn.Tanh)
 
     def weigh(self, batch: Batch) -> Weighting:
         losses = {}
@@ -53,18 +55,17 @@ class GoFar(Method):
         else:
             reward = batch.reward
         value, initial_value = score(self.value, torch.cat([batch.inputs, batch.initial_inputs])).chunk(2)
-        residual = reward + self.discount * score(self.target_value, batch.next_inputs) - value
+        next_value = score(self.target_value, batch.inputs_at(batch.samples.row + 1, self.target_features))
+        residual = reward + self.discount * next_value - value
         losses["value_loss"] = (1 - self.discount) * initial_value.mean() + (residual + 1).square().mean()
         return Weighting((residual + 1).relu(), losses, {"value": value, "reward": reward})
 
     def discriminate(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The reward D(φ(s), g), and the loss that teaches D to tell (g, g) from (φ(s), g)."""
-        scaled = self.policy.features.scaled_goal
-        goal = scaled(batch.goal)
-        positive, negative = (torch.cat([goal, goal], dim=1), torch.cat([scaled(batch.achieved_goal), goal], dim=1))
+        positive, negative = batch.goal_pairs
         positive_logit, negative_logit = score(self.discriminator, torch.cat([positive, negative])).chunk(2)
 
-        mixed = torch.lerp(negative, positive, batch.samples.noise[:, None]).requires_grad_()
+        mixed = torch.lerp(negative.float(), positive.float(), batch.samples.noise[:, None]).requires_grad_()
         (slope,) = torch.autograd.grad(score(self.discriminator, mixed).sum(), mixed, create_graph=True)
         penalty = (slope.norm(dim=1) - 1).square().mean()
         loss = softplus(-positive_logit).mean() + softplus(negative_logit).mean() + self.gradient_penalty * penalty
@@ -73,3 +74,4 @@ class GoFar(Method):
     def after_update(self, updates: int) -> None:
         if updates % self.target_interval == 0:
             follow(self.target_value, self.value, self.target_rate)
+            follow(self.target_features, self.policy.features, self.target_rate)

@@ -56,11 +56,13 @@ class WGCSL(Method):
         self.critic = self.network(takes_action=True)
         self.target_critic = frozen_copy(self.critic)
         self.target_policy = frozen_copy(self.policy.head)
+        self.target_features = frozen_copy(self.policy.features)
 
     def weigh(self, batch: Batch) -> Weighting:
         policy_action = batch.policy_action.detach()
         with torch.no_grad():
-            next_value = score(self.target_critic, batch.next_inputs, self.target_policy(batch.next_inputs))
+            next_inputs = batch.inputs_at(batch.samples.row + 1, self.target_features)
+            next_value = score(self.target_critic, next_inputs, self.target_policy(next_inputs))
             target = batch.reward + self.discount * next_value
             advantage = target - score(self.critic, batch.inputs, policy_action)
             weight = self.discount**batch.samples.steps * capped_exp(advantage / self.temperature, self.max_weight)
@@ -76,6 +78,7 @@ class WGCSL(Method):
         if updates % self.target_interval == 0:
             follow(self.target_critic, self.critic, self.target_rate)
             follow(self.target_policy, self.policy.head, self.target_rate)
+            follow(self.target_features, self.policy.features, self.target_rate)
 
 
 class AdvantageThreshold(nn.Module):

@@ -19,6 +19,7 @@ class StateFeatures(nn.Module):
     Nearness tells them apart, and treats a goal just outside the data like the closest ones inside.
     """
 
+    bottleneck = None
     mean: Tensor
     scale: Tensor
     point_columns: Tensor
@@ -36,7 +37,7 @@ class StateFeatures(nn.Module):
         self.register_buffer("point_columns", torch.tensor(points), persistent=False)
         self.register_buffer("landmarks", torch.zeros(landmarks, self.goal_size))
         self.register_buffer("landmark_radius", torch.tensor(1.0))
-        self.size = plain + len(points) * landmarks
+        self.size, self.pair_size = plain + len(points) * landmarks, 2 * self.goal_size
 
     def standardise_by(self, observations: Tensor, goals: Tensor) -> None:
         deviation, mean = torch.std_mean(torch.cat([observations, goals], dim=1).double(), dim=0, correction=0)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 
 def relu() -> nn.Module:
@@ -28,3 +30,19 @@ def mlp(
             nn.init.zeros_(layer.bias)
         layers.append(layer)
     return nn.Sequential(*layers)
+
+
+def head(sizes: Sequence[int], bottleneck: int | None, extra_inputs: int = 0, **options: Any) -> nn.Sequential:
+    """An MLP over features of `sizes[0]` columns, narrowed first if asked, and any columns that follow them."""
+    network = mlp([(bottleneck or sizes[0]) + extra_inputs, *sizes[1:]], **options)
+    return network.insert(0, Bottleneck(sizes[0], bottleneck)) if bottleneck else network
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.features = features
+        self.narrow = mlp([features, width]).extend([nn.LayerNorm(width), nn.Tanh()])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([self.narrow(inputs[:, : self.features]), inputs[:, self.features :]], dim=1)

@@ -1,0 +1,1 @@
+config: [state_large_dwsl.yaml, paper/vision.yaml]

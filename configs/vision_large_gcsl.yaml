@@ -1,0 +1,1 @@
+config: [state_large_gcsl.yaml, paper/vision.yaml]

@@ -1,0 +1,1 @@
+config: [state_large_gofar.yaml, paper/vision.yaml]

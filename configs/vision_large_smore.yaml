@@ -1,0 +1,1 @@
+config: [state_large_smore.yaml, paper/vision.yaml]

@@ -1,0 +1,1 @@
+config: [state_medium_dwsl.yaml, paper/vision.yaml]

@@ -1,0 +1,1 @@
+config: [state_medium_gcsl.yaml, paper/vision.yaml]

@@ -1,0 +1,1 @@
+config: [state_medium_gofar.yaml, paper/vision.yaml]

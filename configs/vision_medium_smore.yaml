@@ -1,0 +1,1 @@
+config: [state_medium_smore.yaml, paper/vision.yaml]

@@ -1,0 +1,1 @@
+config: [state_umaze_dwsl.yaml, paper/vision.yaml]

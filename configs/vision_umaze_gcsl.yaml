@@ -1,0 +1,1 @@
+config: [state_umaze_gcsl.yaml, paper/vision.yaml]

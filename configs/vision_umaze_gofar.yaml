@@ -1,0 +1,1 @@
+config: [state_umaze_gofar.yaml, paper/vision.yaml]

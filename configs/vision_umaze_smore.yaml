@@ -1,0 +1,1 @@
+config: [state_umaze_smore.yaml, paper/vision.yaml]

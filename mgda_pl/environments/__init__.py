@@ -1,0 +1,45 @@
+"""Gymnasium environments: the project's own, and one way to make any."""
+
+from __future__ import annotations
+
+import tempfile
+from contextlib import redirect_stderr
+from functools import cache
+from io import StringIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import gymnasium
+    from gymnasium.envs.registration import EnvSpec
+
+OWN_ENVIRONMENTS = {
+    "mgda_pl/ArmReach-v0": ("mgda_pl.environments.arm_reach:ArmReach", 150),
+}
+
+
+@cache
+def register_environments() -> None:
+    """Gymnasium-Robotics' and this project's."""
+    import gymnasium
+
+    with redirect_stderr(StringIO()):  # it prints a notice about unrelated environments
+        import gymnasium_robotics
+
+    gymnasium.register_envs(gymnasium_robotics)
+    for name, (entry_point, steps) in OWN_ENVIRONMENTS.items():
+        gymnasium.register(name, entry_point, max_episode_steps=steps)
+
+
+def make_env(name: str | EnvSpec, **options: Any) -> gymnasium.Env:
+    import gymnasium
+
+    register_environments()
+    env = gymnasium.make(name, disable_env_checker=True, **options)
+    # Each maze environment would leave its generated model in the temporary folder for good.
+    simulator = env.unwrapped
+    if type(simulator).__module__.startswith(("gymnasium_robotics.envs.maze", "ogbench.locomaze.maze")):
+        model = Path(getattr(simulator, "tmp_xml_file_path", None) or simulator.fullpath)  # type: ignore[attr-defined]
+        if model.parent == Path(tempfile.gettempdir()):
+            model.unlink(missing_ok=True)
+    return env

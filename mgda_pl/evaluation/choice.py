@@ -1,0 +1,67 @@
+"""Chooses what evaluates a policy, from plain values that a checkpoint can hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from mgda_pl.data import GoalData
+from mgda_pl.data.ogbench_files import OGBenchName
+from mgda_pl.errors import UserError
+from mgda_pl.evaluation.environment_tasks import OGBenchTasks
+from mgda_pl.evaluation.recovery import recovered_tasks
+from mgda_pl.evaluation.rollouts import Evaluator
+from mgda_pl.evaluation.tasks import PAIR_SETS, MazeTasks, Tasks
+from mgda_pl.mazes import MAZES, maze_named
+from mgda_pl.pixels.renderers import render_function, require_same_scene
+
+SCENE_FRAMES = 101
+
+
+class NotEvaluated(UserError):
+    """Nobody asked for these tasks by name, so training goes on without them."""
+
+
+def find_tasks(name: str, goal_columns: list[int] | None = None) -> Tasks:
+    if (maze := maze_named(name)) and (pairs := PAIR_SETS.get(name.removeprefix(maze.name))):
+        return MazeTasks(name, maze, pairs(maze))
+    if ogbench := OGBenchName.parse(name):
+        return OGBenchTasks(ogbench, goal_columns)
+    raise UserError(
+        f"unknown tasks '{name}': choose none, an OGBench dataset's name, or one of {', '.join(MAZES)}, "
+        "alone or with -far, -tune or -seen"
+    )
+
+
+def evaluator_for(about: Mapping[str, Any], requested: str | None, trusted: bool) -> Evaluator:
+    """`about` is a checkpoint's description: the policy's shape, the dataset, and its environment."""
+    policy, name = about["policy"], requested or about["dataset"]["tasks"]
+    if name == "none":
+        raise NotEvaluated("data.tasks is none")
+    if name:
+        tasks = find_tasks(name, policy.get("goal_columns"))
+        tasks.require_fits(policy)
+    elif about.get("environment"):
+        try:
+            tasks = recovered_tasks(about["environment"], policy, trusted)
+        except UserError as error:
+            raise NotEvaluated(str(error)) from error
+    else:
+        raise NotEvaluated("the dataset has no environment. Name tasks with --data.tasks")
+    if "image" in policy and tasks.maze:
+        return Evaluator(tasks, render_function(tasks.maze, about["dataset"]["pixels"]["renderer"] or "torch"))
+    return Evaluator(tasks)
+
+
+def evaluator_for_data(data: GoalData, trusted: bool) -> Evaluator:
+    """Before training, so that whatever is wrong with the tasks shows at once."""
+    if data.requested_tasks not in (None, "none"):
+        find_tasks(data.requested_tasks)  # a typo need not wait for the data
+    store = data.dataset.trajectories
+    shape = {**data.observation_shape, "action_size": store.actions.shape[1]}
+    about = {"policy": shape, "dataset": data.describe(), "environment": data.describe_environment()}
+    evaluator = evaluator_for(about, data.requested_tasks, trusted)
+    if store.frames and (maze := evaluator.tasks.maze):
+        rows = torch.linspace(0, len(store) - 1, SCENE_FRAMES, dtype=torch.float64).long()
+        require_same_scene(store.frames, rows, maze, data.pixels.renderer or "torch")
+    return evaluator

@@ -1,0 +1,76 @@
+"""A trained policy as users call it."""
+
+import math
+from collections import deque
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from mgda_pl.errors import require
+from mgda_pl.networks.policy import Policy, input_shapes
+
+
+class FrameStack:
+    """Keeps one episode's recent frames. Make a new one for each episode, and call it at every step."""
+
+    def __init__(self, frames: int, spacing: int) -> None:
+        self.spacing = spacing
+        self.history: deque[np.ndarray] = deque(maxlen=(frames - 1) * spacing + 1)
+
+    def __call__(self, frame: ArrayLike) -> np.ndarray:
+        """The observation that ends with `frame`: the stack along the channels, oldest first."""
+        copies = 1 if self.history else self.history.maxlen or 1
+        self.history.extend([np.array(frame)] * copies)
+        return np.concatenate(list(self.history)[:: self.spacing], axis=-1)
+
+
+class NumpyPolicy:
+    """`policy(observation, goal)` on NumPy arrays: one sample or a batch, in raw units."""
+
+    def __init__(self, network: Policy) -> None:
+        self.network = network
+        self.observation_shape, self.goal_shape = input_shapes(network.shape)
+
+    def frame_stack(self) -> FrameStack:
+        """For one episode: `policy(stack(frame), goal)`. It changes nothing where the policy takes no stack."""
+        return FrameStack(self.network.shape.get("frames", 1), self.network.shape.get("frame_spacing", 1))
+
+    def __call__(self, observation: ArrayLike, goal: ArrayLike) -> np.ndarray:
+        shapes = self.observation_shape, self.goal_shape
+        arrays = self._checked("observation", observation, shapes[0]), self._checked("goal", goal, shapes[1])
+        batches = {array.shape[: -len(shapes[0])] for array in arrays} - {()}
+        require(len(batches) < 2, f"observation {arrays[0].shape} and goal {arrays[1].shape} differ in batch size")
+        batch = batches.pop() if batches else ()
+        inputs = (
+            torch.from_numpy(array).expand(*batch, *shape).reshape(math.prod(batch), *shape)
+            for array, shape in zip(arrays, shapes, strict=True)
+        )
+        with torch.inference_mode():
+            actions = self.network(*(tensor.to(self.network.action_centre.device) for tensor in inputs))
+        return actions.cpu().numpy().reshape(*batch, self.network.action_size)
+
+    def _checked(self, name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+        require(not isinstance(values, dict), f"{name} must be an array; pass the dictionary's entry")
+        if len(shape) > 1:
+            return self._checked_images(name, np.array(values, order="C"), shape)
+        array = np.array(values, dtype=np.float32, order="C")
+        require(
+            array.shape[-1:] == shape, f"{name} has shape {array.shape}; this policy takes {shape[0]} numbers a sample"
+        )
+        require(np.isfinite(array).all(), f"{name} holds NaN or infinity")
+        return array
+
+    def _checked_images(self, name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        require(array.dtype == np.uint8, f"{name} holds {array.dtype}; pass images as uint8, from 0 to 255")
+        given, cure = array.shape[-3:], "resize it"
+        if given == self.goal_shape:
+            cure = "keep the frame stack with `stack = policy.frame_stack()`, and pass `stack(frame)`"
+        elif given == (shape[2], *shape[:2]):
+            cure = "put the channels last with numpy.moveaxis(image, -3, -1)"
+        elif array.shape[-2:] == shape[:2] and shape[2] == 1 != given[-1]:
+            cure = "add the channel axis with image[..., None]"
+        elif given[:2] == shape[:2]:
+            cure = "convert it to the channels that the policy was trained on"
+        require(given == shape, f"{name} has shape {array.shape}, but this policy takes {shape}: {cure}")
+        return array

@@ -1,0 +1,82 @@
+"""The two ways from a maze's positions to its images."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from mgda_pl.cache import cached_folder, require_disk_space
+from mgda_pl.errors import require
+from mgda_pl.mazes import Maze
+from mgda_pl.mazes.camera import photograph
+from mgda_pl.mazes.scene import IMAGE
+from mgda_pl.pixels.frames import DrawnFrames, Frames, StoredFrames
+from mgda_pl.pixels.top_view import TopView
+
+Renderer = Literal["torch", "mujoco"]
+Render = Callable[[np.ndarray], np.ndarray]
+
+CAMERA_VERSION = 1
+FRAMES_PER_JOB = 500
+# In grey levels, on average. JPEG stays below it, and another scene or colour order does not.
+MOST_MISMATCH = 4.0
+
+
+def render_function(maze: Maze, renderer: Renderer) -> Render:
+    if renderer == "mujoco":
+        return lambda positions: _camera_processes().submit(photograph, maze, positions).result()
+    view = TopView(maze.layout)
+    return lambda positions: view.draw(torch.as_tensor(positions, dtype=torch.float32)).numpy()
+
+
+def rendered_frames(maze: Maze, renderer: Renderer, positions: Tensor) -> Frames:
+    if renderer == "torch":
+        return DrawnFrames(TopView(maze.layout), positions)
+    points = positions.contiguous().numpy()
+
+    def write(folder: Path) -> None:
+        require_disk_space(folder, len(points) * np.prod(IMAGE), "MuJoCo's frames", "lower data.transitions")
+        frames = np.lib.format.open_memmap(folder / "frames.npy", "w+", np.uint8, (len(points), *IMAGE))
+        jobs = np.split(points, range(FRAMES_PER_JOB, len(points), FRAMES_PER_JOB))
+        with tqdm(desc="Rendering in MuJoCo", total=len(points), unit="frame") as bar:
+            for images in _camera_processes().map(partial(photograph, maze), jobs):
+                frames[bar.n : bar.n + len(images)] = images
+                bar.update(len(images))
+
+    digest = hashlib.sha256(maze.layout.walls.tobytes() + points.tobytes()).hexdigest()
+    folder = cached_folder("frames", {"maze": maze.name, "scene": digest, "camera": CAMERA_VERSION}, write)
+    return StoredFrames(np.load(folder / "frames.npy", mmap_mode="r"), source_digest=folder.name)
+
+
+@cache
+def _camera_processes() -> Any:
+    """OSMesa and torch's compiler each bring their own LLVM, and crash a process that loads both."""
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(min(cpu_count(), 16), timeout=30, env={"LP_NUM_THREADS": "0"})
+
+
+def require_same_scene(frames: Frames, rows: Tensor, maze: Maze, renderer: Renderer) -> None:
+    """A policy evaluated on other images than it was trained on would fail without saying why."""
+    cells = np.array([maze.layout.centre(cell) for cell in maze.layout.free_cells])
+    scene = np.median(render_function(maze, renderer)(cells), axis=0)
+    stored = np.median(frames.at(rows).numpy(), axis=0)
+    mismatch, reversed_mismatch = (np.abs(image - scene).mean() for image in (stored, stored[..., ::-1]))
+    require(
+        mismatch <= reversed_mismatch or reversed_mismatch > MOST_MISMATCH,
+        "the frames are BGR, but evaluation renders RGB: reverse their channels with images[..., ::-1]",
+    )
+    require(
+        mismatch <= MOST_MISMATCH,
+        f"the frames do not show {maze.name} as the {renderer} renderer draws it: choose another "
+        "data.pixels.renderer, or train without evaluation with --data.tasks none",
+    )

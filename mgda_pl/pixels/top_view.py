@@ -1,0 +1,50 @@
+"""Draws a maze from above in torch. The map makes pixels here, and nothing else in training."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from mgda_pl.mazes.layout import Layout
+from mgda_pl.mazes.scene import BALL, BALL_RADIUS, FLOOR, SIDE, WALL, framing
+
+WALL_SAMPLES = 8
+
+
+class TopView:
+    """x runs to the right and y upward. Edges are anti-aliased, so a fraction of a pixel's motion shows."""
+
+    def __init__(self, layout: Layout, device: torch.device | str = "cpu") -> None:
+        self.layout = layout
+        centre, width = framing(layout)
+        self.centre = torch.tensor(centre, dtype=torch.float32, device=device)
+        self.pixels_per_unit = torch.tensor([SIDE / width, -SIDE / width], dtype=torch.float32, device=device)
+        self.background = self._draw_walls().to(device)
+        self.window = torch.arange(math.ceil(2 * BALL_RADIUS + 1), device=device)
+        self.ball = torch.tensor(BALL, dtype=torch.float32, device=device)
+
+    def _draw_walls(self) -> Tensor:
+        samples = (torch.arange(SIDE * WALL_SAMPLES) + 0.5) / WALL_SAMPLES - SIDE / 2
+        positions = self.centre.cpu() + samples[:, None] / self.pixels_per_unit.cpu()
+        rows, columns = (
+            cells.clip(0, count - 1)  # beyond the border there is only more wall
+            for cells, count in zip(self.layout.cells_at(positions.numpy()), self.layout.walls.shape, strict=True)
+        )
+        covered = avg_pool2d(torch.from_numpy(self.layout.walls[rows][:, columns]).float()[None], WALL_SAMPLES)
+        return torch.tensor(FLOOR).float().lerp(torch.tensor(WALL).float(), covered[0, ..., None]).round().byte()
+
+    def draw(self, positions: Tensor) -> Tensor:
+        """An image for each (x, y). Only the few pixels round the ball are computed."""
+        ball = (positions - self.centre) * self.pixels_per_unit + (SIDE - 1) / 2
+        corner = (ball - BALL_RADIUS - 0.5).ceil().clamp(0, SIDE - len(self.window)).long()
+        pixels = corner[..., None] + self.window
+        across, down = (pixels - ball[..., None]).square().unbind(dim=1)
+        cover = (BALL_RADIUS + 0.5 - (down[:, :, None] + across[:, None]).sqrt()).clamp(0, 1)
+        rows, columns = pixels[:, 1, :, None], pixels[:, 0, None]
+        images = self.background.expand(len(positions), -1, -1, -1).clone(memory_format=torch.contiguous_format)
+        number = torch.arange(len(positions), device=positions.device)[:, None, None]
+        images[number, rows, columns] = (
+            self.background[rows, columns].float().lerp(self.ball, cover[..., None]).round().byte()
+        )
+        return images
