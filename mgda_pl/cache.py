@@ -47,6 +47,18 @@ def write_whole(folder: Path, write: Callable[[Path], None]) -> None:
             shutil.rmtree(partial, ignore_errors=True)
 
 
+def replace_file(file: Path, save: Callable[[Path], object]) -> None:
+    """Have `save` write beside `file`, then replace it in one step, so that it is never seen half written."""
+    partial = file.with_name(f".{file.name}.partial")
+    try:
+        save(partial)
+        if partial.exists():  # Lightning saves on rank zero alone
+            flush_to_disk(partial)
+            partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def flush_to_disk(file: Path) -> None:
     """Without this, a power cut can keep a rename and lose the contents."""
     with file.open("rb+") as stream:

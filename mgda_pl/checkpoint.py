@@ -14,20 +14,21 @@ from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.networks.policy import Policy
 
 if TYPE_CHECKING:
-    from mgda_pl.data import GoalData
+    from mgda_pl.methods import Method
 
 FORMAT_VERSION = 1
 KEY = "mgda_pl"
 
 
-def stamp(checkpoint: dict[str, Any], method: str, policy: Policy, data: GoalData) -> None:
-    checkpoint[KEY] = {
+def description(method: Method) -> dict[str, Any]:
+    """What a checkpoint holds under KEY."""
+    return {
         "format_version": FORMAT_VERSION,
-        "method": method,
-        "policy": policy.shape,
-        "seed": data.sampling_seed,
-        "dataset": data.describe(),
-        "environment": data.describe_environment(),
+        "method": type(method).__name__,
+        "policy": method.policy.shape,
+        "seed": method.data.sampling_seed,
+        "dataset": method.data.describe(),
+        "environment": method.data.describe_environment(),
     }
 
 

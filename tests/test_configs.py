@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from mgda_pl.cli.config_files import read_config
 from mgda_pl.cli.experiment import Experiment
+from mgda_pl.config_files import read_config
 from mgda_pl.errors import UserError
 
 # MGDA's Table 3, in thousands of updates for Umaze, Medium and Large.

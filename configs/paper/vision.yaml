@@ -6,6 +6,7 @@ model:
 data:
   pixels:
     renderer: torch
+    frames: 1
     shift: 4
 trainer:
   max_steps: 80000

@@ -10,7 +10,7 @@ from torch import Tensor
 from mgda_pl.data import Block, GoalData, Samples
 from mgda_pl.data.samples import random_uniform
 from mgda_pl.errors import require_fraction
-from mgda_pl.metrics import log_metrics
+from mgda_pl.metrics import log_metrics, passed_multiple
 
 
 class Proposal(NamedTuple):
@@ -34,6 +34,10 @@ class Augmentation(Callback, ABC):
         """
         require_fraction(probability=probability)
         self.probability = probability
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower().replace("noaugmentation", "none")
 
     def prepare(self, data: GoalData) -> None:
         """Build what `propose` needs. Subclasses call this first."""
@@ -61,6 +65,7 @@ class Augmentation(Callback, ABC):
         self.prepare(trainer.datamodule)  # type: ignore[attr-defined]
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, block: Block, batch_idx: int) -> None:
+        self._updates_before = trainer.global_step
         block.samples, proposal = self.augment(block.samples, block.generator)
         self._rates = {
             "augment/acceptance": proposal.accepted.float().mean(),
@@ -69,7 +74,9 @@ class Augmentation(Callback, ABC):
         }
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        log_metrics(trainer, self._rates)
+        updates, interval = trainer.global_step, trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if passed_multiple(self._updates_before, updates, interval) or updates == trainer.max_steps:
+            log_metrics(trainer, self._rates)
 
 
 class NoAugmentation(Augmentation):

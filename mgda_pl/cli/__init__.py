@@ -11,6 +11,11 @@ from mgda_pl.errors import UserError
 COMMANDS = {
     "fit": "prepare the data, train a policy and evaluate it",
     "test": "evaluate a checkpoint",
+    "inspect": "show what was read from a dataset, and the settings derived from it",
+    "export": "write a policy as a torch.export program and as ONNX",
+    "study": "run a grid of configs and seeds, and write the report",
+    "report": "write a study's page, tables and charts",
+    "explore": "discover the goals that a simulator can reach, with AGME",
     "audit": "measure each augmentation's goals on a dataset, before any training",
     "collect": "collect a built-in dataset and write it as a Minari dataset",
     "dynamics": "train MGDA's dynamics model alone and report on it",

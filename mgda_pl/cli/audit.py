@@ -29,8 +29,7 @@ def run(args: Sequence[str], started: float) -> None:
     # The config's own augmentation keeps its settings; the others have their defaults.
     chain = configured if isinstance(configured, Chain) else Chain()
     augmentations: dict[str, Augmentation] = {
-        type(one).__name__.lower().replace("noaugmentation", "none"): one
-        for one in (NoAugmentation(), SGDA(), TGDA(), MGDA(), chain, configured)
+        one.name: one for one in (NoAugmentation(), SGDA(), TGDA(), MGDA(), chain, configured)
     }
     graph = move_graph(store, chain.clusters, chain.look_ahead)
     judge: Judge = MapJudge(store, maze.layout) if maze else DataJudge(store, graph)

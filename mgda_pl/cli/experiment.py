@@ -1,11 +1,11 @@
 """The LightningCLI behind every command, so that one config serves them all."""
 
+import json
 import logging
 import re
 import warnings
-from argparse import ArgumentError
+from argparse import ArgumentError, ArgumentParser
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,41 +17,23 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from mgda_pl.augment import Augmentation
 from mgda_pl.cli import COMMANDS
-from mgda_pl.cli.config_files import expand_arguments
+from mgda_pl.config_files import SHIPPED_CONFIGS, expand_arguments
 from mgda_pl.data import GoalData
 from mgda_pl.errors import UserError, require, require_non_negative
 from mgda_pl.evaluation.callback import EvaluationSettings
 from mgda_pl.methods import Method
-from mgda_pl.run import RunFolder
+from mgda_pl.runs.folder import RunFolder
+from mgda_pl.runs.tracking import WandbSettings
 
 PARSER_NOISE = re.compile(r"Union subtypes|^Subtypes:|^Errors:|NoneType|^Given value|NestedArg|Expected a path")
 TRAINER_DEFAULTS = {
     "max_steps": 10_000,
-    # Not "auto", which would pick Apple's MPS: it lacks float64, and nothing here has run on it.
-    "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
     "devices": 1,
     "default_root_dir": "runs",
     "log_every_n_steps": 100,
     "enable_checkpointing": False,  # LastCheckpoint does it
     "enable_model_summary": False,
 }
-
-
-@dataclass
-class WandbSettings:
-    """Weights & Biases. Nothing is sent unless it is enabled.
-
-    Args:
-        enabled: Log to W&B as well as to metrics.csv.
-        project: The W&B project.
-        entity: The W&B user or team.
-        offline: Keep the W&B run in the run's folder, for `wandb sync`.
-    """
-
-    enabled: bool = False
-    project: str = "mgda-pl"
-    entity: str | None = None
-    offline: bool = False
 
 
 class Experiment(LightningCLI):
@@ -69,7 +51,7 @@ class Experiment(LightningCLI):
                 Method,
                 GoalData,
                 subclass_mode_model=True,
-                args=expand_arguments(args),
+                args=_with_recipe(expand_arguments(args)) if command == "fit" else expand_arguments(args),
                 run=False,
                 seed_everything_default=0,
                 save_config_callback=None,
@@ -93,6 +75,8 @@ class Experiment(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
+        # Not "auto", which would pick Apple's MPS: it lacks float64, and nothing here has run on it.
+        parser.set_defaults({"trainer.accelerator": "cuda" if torch.cuda.is_available() else "cpu"})
         parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
         # Unlike LightningCLI's, the model is optional: only `fit` needs one.
         parser.add_subclass_arguments(Method, "model")
@@ -138,6 +122,18 @@ class Experiment(LightningCLI):
 
     def dump_config(self) -> str:
         return self.parser.dump(self.config, skip_unset=False)
+
+
+def _with_recipe(args: list[str]) -> list[str]:
+    """Where nothing names a method, the stitch recipe lies under the rest."""
+    named = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    named.add_argument("--config", "-c", action="append", type=json.loads, default=[])
+    named.add_argument("--model", "--model.class_path", "--model.help", nargs="?")
+    found = named.parse_known_args(args)[0]
+    models = [config["model"] for config in found.config if "model" in config]
+    if found.model or any(not isinstance(model, dict) or "class_path" in model for model in models):
+        return args
+    return [*expand_arguments(["--config", str(SHIPPED_CONFIGS / "stitch.yaml")]), *args]
 
 
 def _as_list(setting: Any) -> list[Any]:

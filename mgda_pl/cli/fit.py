@@ -1,25 +1,32 @@
 """`fit`: prepare, train, evaluate."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
-from lightning import Callback
-from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_only
 
-from mgda_pl.checkpoint import read_checkpoint
+from mgda_pl.cache import digest_of
+from mgda_pl.checkpoint import description, read_checkpoint
 from mgda_pl.cli.experiment import Experiment
-from mgda_pl.cli.test import evaluate_and_report
+from mgda_pl.data.sources import dataset_path
 from mgda_pl.errors import UserError, require
 from mgda_pl.evaluation.callback import PeriodicEvaluation
-from mgda_pl.evaluation.choice import NotEvaluated, evaluator_for_data
+from mgda_pl.evaluation.choice import NotEvaluated, evaluator_for_data, find_tasks
 from mgda_pl.evaluation.held_out_loss import held_out_losses
+from mgda_pl.evaluation.outcome import evaluate_and_report
 from mgda_pl.evaluation.rollouts import Evaluator
-from mgda_pl.methods import Method
 from mgda_pl.metrics import log_metrics
 from mgda_pl.progress import UpdateBar
-from mgda_pl.run import LastCheckpoint, RunFolder, Stopwatch
+from mgda_pl.runs.clock import CpuForecast, Stopwatch
+from mgda_pl.runs.folder import RunFolder
+from mgda_pl.runs.hardware import KeepFreedMemory, cpu_has_bfloat16
+from mgda_pl.runs.metrics_file import MetricsFile
+from mgda_pl.runs.saving import LastCheckpoint
+from mgda_pl.runs.tracking import Tracker
 
 USUAL_HOLD_OUT = 0.05
 
@@ -27,50 +34,64 @@ USUAL_HOLD_OUT = 0.05
 def run(args: Sequence[str], started: float) -> None:
     experiment = Experiment("fit", args)
     config, data, method = experiment.config, experiment.datamodule, experiment.model
-    require(isinstance(method, Method), "fit needs a method: pass a config, such as --config configs/stitch.yaml")
-    resume_from = _checked_resume_path(config.ckpt_path, config.trainer.max_steps)
+    resumed = read_checkpoint(config.ckpt_path) if config.ckpt_path else {}
+    done = resumed.get("global_step", 0)
+    require(
+        done <= config.trainer.max_steps, f"the checkpoint has had {done:,} updates; raise trainer.max_steps to go on"
+    )
     evaluator = _evaluator(experiment)
 
-    augmentation = type(experiment.augmentation).__name__
-    folder = experiment.name_folder(f"{Path(data.source).stem}-{type(method).__name__}-{augmentation}".lower())
+    labels = _labels(experiment)
+    folder = experiment.name_folder(re.sub(r"[^\w.-]+", "_", "-".join(labels.values()))[:100])
     stopwatch, checkpoints = Stopwatch(), LastCheckpoint(folder, config.checkpoint_every)
-    callbacks: list[Callback] = [experiment.augmentation, stopwatch, checkpoints]
+    callbacks: list[Callback] = [experiment.augmentation, KeepFreedMemory(), stopwatch, *_fit_to_hardware(experiment)]
     if evaluator:
         callbacks.append(PeriodicEvaluation(evaluator, experiment.evaluation))
     if config.trainer.enable_progress_bar is not False:
         callbacks.append(UpdateBar())
-    wandb = _wandb_logger(experiment, folder)
-    # Its usual interval looks for steps that end in 99, and would hold every row back until the end.
-    csv = CSVLogger(folder.path, name="", version="", flush_logs_every_n_steps=1)
-    trainer = experiment.make_trainer(callbacks, [csv, wandb] if wandb else [csv])
-    if trainer.is_global_zero:
-        folder.create(experiment.dump_config())
+    tracker = _tracker(experiment, folder, labels, resumed)
+    trainer = experiment.make_trainer([*callbacks, *filter(None, [tracker]), checkpoints], [MetricsFile(folder.path)])
+    _train(experiment, trainer, folder, tracker)
+    checkpoints.save(trainer)
 
+    seconds = {"prepare": stopwatch.started - started, "train": stopwatch.stopped - stopwatch.started}
+    about = description(method) | {"updates": trainer.global_step}
+    losses = held_out_losses(data, method.policy.to(data.device))
+    results = evaluate_and_report(
+        about, method.numpy_policy(), evaluator, experiment.evaluation, folder, seconds, losses
+    )
+    if trainer.is_global_zero:
+        final = {"eval/success_rate": results["success_rate"], "eval/held_out_loss": losses and losses["held_out"]}
+        log_metrics(trainer, {name: value for name, value in final.items() if value is not None})
+        for logger in trainer.loggers:
+            logger.save()
+        if tracker:
+            tracker.finish(folder.path, trainer.global_step, [("task", "success_rate"), *results["tasks"].items()])
+
+
+def check(args: Sequence[str]) -> str:
+    """For a study: refuse bad settings without reading the data. Returns the digest of a user's dataset."""
+    data = Experiment("fit", args).datamodule
+    if data.requested_tasks not in (None, "none"):
+        find_tasks(data.requested_tasks)
+    path = dataset_path(data.source)
+    return digest_of(path) if path else ""
+
+
+def _train(experiment: Experiment, trainer: Trainer, folder: RunFolder, tracker: Tracker | None) -> None:
+    resume_from = experiment.config.ckpt_path and Path(experiment.config.ckpt_path).expanduser()
     try:
-        if wandb:
-            _start_wandb(wandb)
-        trainer.fit(method, datamodule=data, ckpt_path=resume_from, weights_only=True)
+        if trainer.is_global_zero:
+            folder.create(experiment.dump_config())
+            if tracker:
+                trainer.loggers = [*trainer.loggers, tracker.start()]
+        trainer.fit(
+            experiment.model, datamodule=experiment.datamodule, ckpt_path=resume_from or None, weights_only=True
+        )
     except UserError:
         if not trainer.global_step:  # refused while preparing: the folder holds only the config
             folder.discard()
         raise
-    checkpoints.save(trainer)
-    if not trainer.is_global_zero:
-        return
-    seconds = {"prepare": stopwatch.started - started, "train": stopwatch.stopped - stopwatch.started}
-    # From the file, so that the result is exactly what `test` and `load_policy` give.
-    checkpoint = read_checkpoint(folder.path / "last.ckpt")
-    rate = evaluate_and_report(
-        checkpoint, evaluator, experiment.evaluation, folder, seconds, held_out_losses(data, method.policy)
-    )
-    if rate is not None:
-        log_metrics(trainer, {"eval/success_rate": rate})
-    for logger in trainer.loggers:
-        logger.save()
-    if wandb:
-        if rate is not None:
-            wandb.log_image("eval/rollouts", [str(folder.path / "rollouts.png")], step=trainer.global_step)
-        wandb.experiment.finish()
 
 
 def _evaluator(experiment: Experiment) -> Evaluator | None:
@@ -79,39 +100,32 @@ def _evaluator(experiment: Experiment) -> Evaluator | None:
         return evaluator_for_data(data, experiment.evaluation.trust_environment)
     except NotEvaluated as reason:
         rank_zero_only(print)(f"The policy will not be evaluated: {reason}.")
+        # Turning evaluation off must not change what is learned.
         if data.hold_out is None and not (data.requested_tasks and (data.dataset.tasks or data.dataset.environment)):
             data.hold_out = USUAL_HOLD_OUT
         return None
 
 
-def _checked_resume_path(path: str | None, max_steps: int) -> Path | None:
-    if path is None:
+def _labels(experiment: Experiment) -> dict[str, str]:
+    return {
+        "dataset": Path(experiment.datamodule.source).stem.lower(),
+        "method": type(experiment.model).__name__.lower(),
+        "augmentation": experiment.augmentation.name,
+    }
+
+
+def _fit_to_hardware(experiment: Experiment) -> list[Callback]:
+    """Convolutions on a CPU get bfloat16 where it is native, and a word on how long they will take."""
+    trainer = experiment.config_init.trainer
+    if not (trainer.accelerator == "cpu" and experiment.datamodule.has_images and experiment.model.encoder != "small"):
+        return []
+    if trainer.precision is None and cpu_has_bfloat16():
+        trainer.precision = experiment.config.trainer.precision = "bf16-mixed"
+    return [CpuForecast()]
+
+
+def _tracker(experiment: Experiment, folder: RunFolder, labels: dict[str, str], resumed: Any) -> Tracker | None:
+    if not experiment.wandb.enabled:
         return None
-    done = read_checkpoint(path)["global_step"]
-    require(done < max_steps, f"the checkpoint has had {done:,} updates already; raise trainer.max_steps to go on")
-    return Path(path).expanduser()
-
-
-def _wandb_logger(experiment: Experiment, folder: RunFolder) -> WandbLogger | None:
-    settings = experiment.wandb
-    if not settings.enabled:
-        return None
-    return WandbLogger(
-        name=folder.path.name,
-        save_dir=folder.path,
-        project=settings.project,
-        entity=settings.entity,
-        offline=settings.offline,
-        config=yaml.safe_load(experiment.dump_config()),
-    )
-
-
-def _start_wandb(logger: WandbLogger) -> None:
-    import wandb
-
-    try:
-        logger.experiment  # noqa: B018 (the first use starts the run)
-    except wandb.Error as error:
-        raise UserError(
-            f"W&B did not start ({error}). Log in with `wandb login`, or pass --wandb.offline true"
-        ) from error
+    config = yaml.safe_load(experiment.dump_config())
+    return Tracker(experiment.wandb, folder.path, config, labels, Tracker.stored_id(resumed))

@@ -31,17 +31,27 @@ class Dataset:
     """Its Gymnasium spec, as JSON text, and whether that was recorded for evaluation. Nothing in it is trusted."""
 
 
+def dataset_path(name: str) -> Path | None:
+    """Where a user's dataset lies. None for built-in and OGBench names."""
+    path = Path(name).expanduser()
+    if name in MAZES or (OGBenchName.parse(name) and not path.exists() and not minari_folder(name).exists()):
+        return None
+    require(
+        name and (path.exists() or MINARI_ID.fullmatch(name)),
+        f"unknown dataset '{name}': it is no file, no Minari id, no OGBench name, and none of {', '.join(MAZES)}",
+    )
+    path = path if path.exists() else minari_folder(name)
+    require(path.exists(), f"there is no Minari dataset at {path}; see `minari list local`")
+    return path
+
+
 def load_dataset(
     name: str, transitions: int | None, seed: int, regenerate: bool, goal_columns: Sequence[int] | None
 ) -> Dataset:
-    path = Path(name).expanduser()
-    ogbench = None if path.exists() and name not in MAZES else OGBenchName.parse(name)
+    path = dataset_path(name)
+    ogbench = None if path else OGBenchName.parse(name)
     name = str(ogbench or name)
     maze = MAZES.get(name)
-    require(
-        maze or ogbench or path.exists() or MINARI_ID.fullmatch(name),
-        f"unknown dataset '{name}': it is no file, no Minari id, no OGBench name, and none of {', '.join(MAZES)}",
-    )
     require(not maze or goal_columns in (None, [0, 1]), f"the goal of {name} is columns [0, 1], not {goal_columns}")
     if maze and (regenerate or not isinstance(maze, OGBenchMaze)):
         arrays = maze_dataset(name, transitions or USUAL_TRANSITIONS, seed)
@@ -56,9 +66,10 @@ def load_dataset(
     if ogbench:
         file = ogbench.official_file(", or make the data by OGBench's recipe with --data.regenerate true" * bool(maze))
         return Dataset(read_file(file, goal_columns or ogbench.goal_columns), "official", name)
+    assert path
     if path.is_file() or any(path.glob("*.npy")):
         return Dataset(read_file(path, goal_columns), "file")
-    trajectories, metadata = read_minari(path if path.is_dir() else minari_folder(name), goal_columns)
+    trajectories, metadata = read_minari(path, goal_columns)
     spec = metadata.get("eval_env_spec") or metadata.get("env_spec")
     environment = {"spec": spec, "for_evaluation": bool(metadata.get("eval_env_spec"))} if spec else None
     return Dataset(trajectories, "minari", metadata.get(TASKS_KEY), environment)

@@ -12,6 +12,8 @@ from torch import Tensor
 from mgda_pl.pixels.frames import Frames
 
 STATISTICS_ROWS = 200_000
+STRETCHES, STRETCH_STEPS, STRAIGHTNESS = 20_000, 8, 0.8
+NOISE_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,19 @@ class Trajectories:
     def step_lengths(self) -> Tensor:
         """How far the typical rows' steps go in goal space, leaving out those that stay put."""
         lengths = (self.goals[self.typical_rows + 1] - self.goals[self.typical_rows]).norm(dim=1)
-        return lengths[lengths > 0]
+        lengths = lengths[lengths > 0]
+        # A robot that mostly waits logs its sensors' noise, which would otherwise set the scale of everything.
+        is_noise = lengths < NOISE_SHARE * self._travelling_step()
+        return lengths[~is_noise] if 0.5 < is_noise.float().mean() < 1 else lengths
+
+    def _travelling_step(self) -> float:
+        """The usual step on stretches that run nearly straight, as noise does not. NaN if there are none."""
+        rows = self.typical_rows[:: 1 + len(self.typical_rows) // STRETCHES]
+        rows = rows[rows + STRETCH_STEPS <= self.last_row_of(rows)]
+        paths = self.goals[rows[:, None] + torch.arange(STRETCH_STEPS + 1, device=self.device)]
+        lengths = paths.diff(dim=1).norm(dim=2)
+        straight = (paths[:, -1] - paths[:, 0]).norm(dim=1) > STRAIGHTNESS * lengths.sum(dim=1)
+        return float(lengths[straight].median())
 
     @cached_property
     def longest_step(self) -> float:

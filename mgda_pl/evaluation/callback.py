@@ -1,12 +1,14 @@
 """Evaluation during training."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from lightning import Callback, Trainer
+from torch import distributed
 
 from mgda_pl.errors import require_non_negative, require_positive
-from mgda_pl.evaluation.rollouts import Evaluator, success_rate
+from mgda_pl.evaluation.rollouts import Evaluator, Rollout, success_rate
 from mgda_pl.metrics import log_metrics, passed_multiple
 from mgda_pl.networks.numpy_policy import NumpyPolicy
 
@@ -44,7 +46,17 @@ class PeriodicEvaluation(Callback):
     def on_train_batch_end(self, trainer: Trainer, method: Any, *_: Any) -> None:
         settings, updates = self.settings, trainer.global_step
         due = passed_multiple(self.updates_before, updates, settings.every) and updates < trainer.max_steps
-        if due and trainer.is_global_zero:
+        if due:
             seed = method.data.sampling_seed if settings.seed is None else settings.seed
-            rollouts = self.evaluator.run(NumpyPolicy(method.policy), settings.episodes_during, seed)
+            rollouts = run_on_all_ranks(self.evaluator, method.numpy_policy(), settings.episodes_during, seed)
             log_metrics(trainer, {"eval/success_rate": success_rate(rollouts)})
+
+
+def run_on_all_ranks(evaluator: Evaluator, policy: NumpyPolicy, episodes: int, seed: int) -> list[Rollout]:
+    """Each rank runs a share of the episodes, and all get the whole list, in one process's order."""
+    if not distributed.is_initialized():
+        return evaluator.run(policy, episodes, seed)
+    rank, ranks = distributed.get_rank(), distributed.get_world_size()
+    shares: list[Any] = [None] * ranks
+    distributed.all_gather_object(shares, evaluator.run(policy, episodes, seed, slice(rank, None, ranks)))
+    return [rollout for turn in zip_longest(*shares) for rollout in turn if rollout]

@@ -50,4 +50,4 @@ def plot_rollouts(rollouts: list[Rollout], tasks: MazeTasks, file: Path) -> None
         "● start   ★ goal   blue: reached   red: missed",
         fontsize=11,
     )
-    figure.savefig(file, dpi=90)
+    figure.savefig(file, format="png", dpi=90)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -12,13 +13,14 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from mgda_pl.checkpoint import require_resumable, stamp
+from mgda_pl.checkpoint import KEY, description, require_resumable
 from mgda_pl.data import Batch, Block, GoalData, Samples
 from mgda_pl.errors import UserError, require, require_non_negative, require_positive, require_widths
 from mgda_pl.methods.cuda_graph import GraphedUpdate
 from mgda_pl.metrics import log_metrics
 from mgda_pl.networks.encoders import EncoderName, PixelFeatures
 from mgda_pl.networks.mlp import head
+from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.networks.policy import Policy
 from mgda_pl.pixels.frames import StoredFrames
 
@@ -116,6 +118,10 @@ class Method(LightningModule, ABC):
         metrics = {"loss": loss, "policy_loss": policy_loss, "action_error": error, "weight": weight}
         return loss, {name: value.detach() for name, value in (metrics | weighting.losses | weighting.metrics).items()}
 
+    def numpy_policy(self) -> NumpyPolicy:
+        """A copy of the policy as it is now, on the CPU: what `load_policy` would give from a checkpoint."""
+        return NumpyPolicy(deepcopy(self.policy).cpu().eval())
+
     def setup(self, stage: str) -> None:
         trainer = self.trainer
         data = trainer.datamodule  # type: ignore[attr-defined]
@@ -171,6 +177,7 @@ class Method(LightningModule, ABC):
             self.after_update(updates)
             if interval and (updates % interval == 0 or updates == self.trainer.max_steps):
                 self._log(metrics, samples)
+        self.latest_weights = metrics["weight"]
         self._require_finite(metrics["loss"])
 
     def _decay_policy_rate(self) -> None:
@@ -193,7 +200,7 @@ class Method(LightningModule, ABC):
             )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stamp(checkpoint, type(self).__name__, self.policy, self.data)
+        checkpoint[KEY] = description(self)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         require_resumable(checkpoint, type(self).__name__, self.state_dict())

@@ -16,7 +16,7 @@ class PixelSettings:
         renderer: Learn from a maze's top view, drawn in torch or by MuJoCo's camera, in place of its states.
         space: Where augmentation clusters and checks moves: the logged states, or an embedding learned from the
             frames alone. Default: logged, if the dataset has states.
-        frames: The frames in an observation's stack.
+        frames: The frames in an observation's stack. One frame hides velocity.
         frame_spacing: The steps between them.
         frame_dropout: The share of samples whose older frames are replaced by the newest.
         shift: Shift each sample's images by up to this many pixels, at random.
@@ -24,9 +24,9 @@ class PixelSettings:
 
     renderer: Literal["torch", "mujoco"] | None = None
     space: Literal["logged", "learned"] | None = None
-    frames: int = 1
+    frames: int = 2
     frame_spacing: int = 4
-    frame_dropout: float = 0.0
+    frame_dropout: float = 0.3
     shift: int = 0
 
     def __post_init__(self) -> None:

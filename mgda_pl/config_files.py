@@ -13,7 +13,7 @@ import yaml
 
 from mgda_pl.errors import UserError, require
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parent
 # A wheel holds the configs inside the package; a checkout, beside it.
 SHIPPED_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 EXPONENT_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d{1,2}$")
@@ -32,12 +32,12 @@ def expand_arguments(args: Sequence[str]) -> list[str]:
 
 
 def _expand(option: str, value: str) -> str:
-    if option in ("--config", "-c"):
-        return json.dumps(read_config(_locate(value)), default=str, ensure_ascii=False)
+    if option in ("--config", "-c") and not value.startswith("{"):  # which is already a config's contents
+        return json.dumps(read_config(locate(value)), default=str, ensure_ascii=False)
     return str(_number(value)) if EXPONENT_NUMBER.match(value) else value
 
 
-def _locate(name: str) -> Path:
+def locate(name: str) -> Path:
     """`configs/NAME.yaml` means the shipped file unless the working folder has its own."""
     path = Path(name).expanduser()
     if not path.exists() and path.parts[:1] == ("configs",) and SHIPPED_CONFIGS.joinpath(*path.parts[1:]).exists():
@@ -59,16 +59,16 @@ def read_config(path: Path, included_by: tuple[Path, ...] = ()) -> dict[str, Any
     bases = settings.pop("config", None) or []
     merged: dict[str, Any] = {}
     for name in map(str, bases if isinstance(bases, list) else [bases]):
-        base = path.parent / name if (path.parent / name).exists() else _locate(name)
-        merged = _merge(merged, read_config(base, (*included_by, path.resolve())))
+        base = path.parent / name if (path.parent / name).exists() else locate(name)
+        merged = merge(merged, read_config(base, (*included_by, path.resolve())))
     # A heading whose lines are all commented out sets nothing.
-    return _merge(merged, {key: value for key, value in settings.items() if value is not None})
+    return merge(merged, {key: value for key, value in settings.items() if value is not None})
 
 
-def _merge(base: Any, overlay: Any) -> Any:
+def merge(base: Any, overlay: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(overlay, dict)) or overlay.get("prior_init_args") == "discard":
         return overlay
-    return base | {key: _merge(base.get(key), value) for key, value in overlay.items()}
+    return base | {key: merge(base.get(key), value) for key, value in overlay.items()}
 
 
 def _number(text: str) -> int | float:

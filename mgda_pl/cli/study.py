@@ -1,0 +1,72 @@
+"""`study`: run a grid of configs and seeds, and write the report."""
+
+import argparse
+import re
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mgda_pl.cli import COMMANDS
+from mgda_pl.cli.report import report
+from mgda_pl.errors import UserError, require, require_positive
+from mgda_pl.study.ledger import Ledger, Run
+from mgda_pl.study.plan import Study
+from mgda_pl.study.runner import make_runs, plan_runs
+from mgda_pl.study.workers import LocalWorkers, RayWorkers, Workers
+
+
+def run(args: Sequence[str], started: float) -> None:
+    parser = argparse.ArgumentParser(
+        "mgda-pl study",
+        description=COMMANDS["study"],
+        epilog="Any other setting, such as --wandb.enabled true, goes to every run.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", required=True, help="the study file, such as configs/studies/smoke.yaml")
+    parser.add_argument("--output", type=Path, help="its folder; the same one resumes it. Default: studies/NAME")
+    parser.add_argument("--budget", help="one of the file's budgets, such as short or paper. Default: its first")
+    parser.add_argument("--jobs", type=int, help="runs at once. Default: one per GPU, or else per core")
+    parser.add_argument("--only", default="", help="make only the runs whose name holds this regular expression")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster, or on 'auto'")
+    options, extra = parser.parse_known_args(args)
+    require_positive(jobs=options.jobs)
+    try:
+        wanted = re.compile(options.only)
+    except re.error as error:
+        raise UserError(f"--only is not a regular expression: {error}") from error
+
+    study, name = Study.read(options.config, options.budget), Path(options.config).stem
+    runs, plan = plan_runs(study, _joined(extra), group=name)
+    chosen = [run for run in runs if wanted.search(run.name)]
+    require(chosen, f"no run's name holds '{options.only}'; they are like '{runs[0].name if runs else ''}'")
+
+    def open_workers(waiting: Sequence[Run]) -> Workers:
+        return RayWorkers(options.ray, options.jobs, waiting) if options.ray else LocalWorkers(options.jobs, waiting)
+
+    folder = (options.output or Path("studies", name)).expanduser().absolute()
+    (folder / "runs").mkdir(parents=True, exist_ok=True)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with FileLock(folder / "runs" / ".lock", timeout=0):
+            ledger = Ledger(folder)
+            ledger.write_plan(plan)
+            failed = make_runs(chosen, ledger, open_workers)
+            report(ledger)
+    except Timeout as error:
+        raise UserError(f"another study is running in {folder}") from error
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+    require(not failed, f"{len(failed)} of {len(chosen)} runs failed; their logs are in {folder / 'runs'}")
+
+
+def _joined(arguments: Sequence[str]) -> list[str]:
+    """`--name value` as `--name=value`, so that either spelling is the same study."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined and "=" not in joined[-1] and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined

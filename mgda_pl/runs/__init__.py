@@ -1,0 +1,1 @@
+"""What surrounds a run on the command line: its folder, checkpoints, logs and clock."""

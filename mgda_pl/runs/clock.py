@@ -1,0 +1,45 @@
+"""Times a run, and warns of one that is too long for a CPU."""
+
+import time
+from typing import Any
+
+from lightning import Callback, Trainer
+
+
+class Stopwatch(Callback):
+    """Times a run from its first update to its last."""
+
+    def __init__(self) -> None:
+        self.started = self.stopped = time.perf_counter()
+
+    def on_fit_start(self, *_: Any) -> None:
+        self.started = self.stopped = time.perf_counter()
+
+    on_train_start = on_fit_start
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.stopped = time.perf_counter()
+
+
+class CpuForecast(Callback):
+    """For the convolutional encoders. It speaks once the first block of updates has been timed."""
+
+    def on_train_batch_start(self, trainer: Trainer, method: Any, block: Any, number: int) -> None:
+        self.started, self.updates_before = time.perf_counter(), trainer.global_step
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if hasattr(self, "seconds") or not trainer.is_global_zero:
+            return
+        each = (time.perf_counter() - self.started) / (trainer.global_step - self.updates_before)
+        updates = trainer.max_steps - self.updates_before
+        self.seconds = each * updates
+        print(
+            f"\nThis is a GPU job. On this CPU an update takes {each:.2g} s, so these {updates:,} will take about "
+            f"{_duration(self.seconds)}. configs/stitch_vision.yaml learns from pixels on a CPU, in minutes.",
+            flush=True,
+        )
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("hours", 3600) if seconds > 7200 else ("minutes", 60) if seconds > 120 else ("seconds", 1)
+    return f"{seconds / size:.0f} {unit}"

@@ -1,0 +1,55 @@
+"""A run's own folder, and what is written there."""
+
+import json
+import platform
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from mgda_pl.cache import replace_file
+
+RESULTS_VERSION = 1
+REPORTED_PACKAGES = (
+    "mgda-pl",
+    "torch",
+    "lightning",
+    "numpy",
+    "mujoco",
+    "gymnasium-robotics",
+    "ogbench",
+    "faiss-gpu",
+    "faiss-cpu",
+)
+
+
+class RunFolder:
+    """Named now and made later, by the one rank that writes."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.path = root / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+    def create(self, config: str) -> None:
+        self.path.mkdir(parents=True)
+        self.write_text("config.yaml", config)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+    def write(self, name: str, save: Callable[[Path], object]) -> None:
+        replace_file(self.path / name, save)
+
+    def write_text(self, name: str, text: str) -> None:
+        self.write(name, lambda file: file.write_text(text, encoding="utf-8"))
+
+    def write_results(self, results: Mapping[str, Any], name: str = "results.json") -> None:
+        stamped = {"format_version": RESULTS_VERSION, **results, "versions": _versions()}
+        self.write_text(name, json.dumps(stamped, indent=2) + "\n")
+
+
+def _versions() -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in REPORTED_PACKAGES}
+    return {"python": platform.python_version()} | {name: package.version for name, package in found.items() if package}

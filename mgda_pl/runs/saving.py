@@ -1,0 +1,61 @@
+"""Keeps `last.ckpt` fresh, and saves it before a signal stops the run."""
+
+import signal
+import sys
+import threading
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from mgda_pl.metrics import passed_multiple
+from mgda_pl.runs.folder import RunFolder
+
+
+class StopRequest:
+    """Turns SIGTERM and the first Ctrl-C into a number that a loop can look at when its state is whole."""
+
+    def __init__(self) -> None:
+        self.signal_number = 0
+        self.replaced: dict[signal.Signals, Any] = {}
+
+    def listen(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self.replaced = {one: signal.signal(one, self._note) for one in (signal.SIGTERM, signal.SIGINT)}
+
+    def close(self) -> None:
+        while self.replaced:
+            signal.signal(*self.replaced.popitem())
+
+    def _note(self, number: int, _: Any) -> None:
+        if self.signal_number == number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.signal_number = number
+
+
+class LastCheckpoint(Callback):
+    """Lightning's ModelCheckpoint may leave `last.ckpt` behind the final weights, and Ctrl-C would not save."""
+
+    def __init__(self, folder: RunFolder, every: int) -> None:
+        self.folder, self.every, self.stop = folder, every, StopRequest()
+
+    def on_train_start(self, *_: Any) -> None:
+        self.stop.listen()
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self.updates_before = trainer.global_step
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        updates = trainer.global_step
+        # A signal may reach one rank only, and all must stop at the same update.
+        if trainer.strategy.reduce_boolean_decision(bool(self.stop.signal_number), all=False):
+            self.save(trainer)
+            if trainer.is_global_zero:
+                file = self.folder.path / "last.ckpt"
+                print(f"\nStopped after {updates:,} updates. To go on, add --ckpt_path {file}", file=sys.stderr)
+            raise SystemExit(128 + (self.stop.signal_number or signal.SIGTERM))
+        if passed_multiple(self.updates_before, updates, self.every) and updates < trainer.max_steps:
+            self.save(trainer)
+
+    def save(self, trainer: Trainer) -> None:
+        self.folder.write("last.ckpt", trainer.save_checkpoint)
+        trainer.strategy.barrier()

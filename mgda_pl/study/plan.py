@@ -1,0 +1,147 @@
+"""A study file, and the runs that it asks for."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import math
+import re
+from dataclasses import dataclass, field, fields
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from mgda_pl.config_files import locate, merge, read_config
+from mgda_pl.errors import UserError, require
+
+MOST_RUNS = 20_000
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+Labels = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A point of the grid. It has a run for each seed."""
+
+    labels: Labels
+    arguments: list[str]
+
+
+@dataclass
+class Study:
+    title: str
+    grid: dict[str, Any]
+    """Each axis is a list of a setting's values, a list of a {placeholder}'s, or named sets of settings."""
+    command: str = "fit"
+    configs: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=lambda: [0])
+    exclude: list[dict[str, Any]] = field(default_factory=list)
+    published: list[dict[str, Any]] = field(default_factory=list)
+    """Labels, with a `success` in percent."""
+    budget: str | None = None
+    folder: Path = Path()
+
+    @classmethod
+    def read(cls, name: str, budget: str | None = None) -> Study:
+        path = locate(name)
+        stated = read_config(path)
+        try:
+            budgets = stated.pop("budgets", {})
+            require(isinstance(budgets, dict), "budgets must map names to settings")
+            budget = budget or next(iter(budgets), None)
+            require(budget in budgets or not budget, f"there is no budget '{budget}'; there are {list(budgets)}")
+            stated = {"title": path.stem} | merge(stated, budgets.get(budget) or {})
+            known = [one.name for one in fields(cls) if one.name not in ("budget", "folder")]
+            for key in stated:
+                require(key in known, f"unknown key '{key}'{_suggestion(key, [*known, 'budgets'])}")
+            require("grid" in stated, "a study needs a grid")
+            return cls(**stated, budget=budget, folder=path.parent)
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
+
+    def __post_init__(self) -> None:
+        self.title = str(self.title)
+        self.configs, self.seeds = (one if isinstance(one, list) else [one] for one in (self.configs, self.seeds))
+        require(self.command in ("fit", "explore"), f"command must be fit or explore, not {self.command}")
+        require(isinstance(self.grid, dict) and self.grid, "grid must map each axis to its values")
+        require(isinstance(self.settings, dict), "settings must map names, such as trainer.max_steps, to values")
+        are_seeds = all(isinstance(seed, int) and seed >= 0 for seed in self.seeds)
+        require(are_seeds and len(set(self.seeds)) == len(self.seeds) > 0, "seeds must be distinct whole numbers")
+        for axis, values in self.grid.items():
+            require(isinstance(values, list | dict) and values, f"the axis '{axis}' needs a list of values")
+            require(len(set(self.axes[axis])) == len(values), f"the axis '{axis}' has a value twice")
+            for name, settings in values.items() if isinstance(values, dict) else ():
+                require(isinstance(settings or {}, dict), f"'{name}' of the axis '{axis}' must hold settings")
+        size = math.prod(map(len, self.grid.values())) * len(self.seeds)
+        require(size <= MOST_RUNS, f"{size:,} runs are past the limit of {MOST_RUNS:,}")
+        for name in self._placeholders:
+            require(name in self.grid, f"the grid has no axis for {{{name}}}{_suggestion(name, list(self.grid))}")
+        for entry in [*self.exclude, *self.published]:
+            require(isinstance(entry, dict), "exclude and published must list axes' values, as {axis: value}")
+            for axis in entry.keys() - {"success"}:
+                require(axis in self.grid, f"the grid has no axis '{axis}'{_suggestion(axis, list(self.grid))}")
+        require(
+            all(isinstance(entry.get("success"), int | float) for entry in self.published), "published needs success"
+        )
+
+    @property
+    def axes(self) -> dict[str, list[str]]:
+        return {axis: [label(value) for value in values or ()] for axis, values in self.grid.items()}
+
+    @property
+    def _placeholders(self) -> set[str]:
+        return set(PLACEHOLDER.findall(repr([self.configs, self.settings, self.grid])))
+
+    def cells(self) -> list[Cell]:
+        points = (dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values()))
+        cells = (self._cell(point) for point in points)
+        return [cell for cell in cells if not any(matches(entry, cell.labels) for entry in self.exclude)]
+
+    def published_success(self, labels: Labels) -> float | None:
+        return next((entry["success"] for entry in self.published if matches(entry, labels)), None)
+
+    def _cell(self, point: dict[str, Any]) -> Cell:
+        configs, settings, placeholders = list(self.configs), _dotted(self.settings), self._placeholders
+        for axis, value in point.items():
+            if isinstance(self.grid[axis], dict):
+                changes = _dotted(self.grid[axis][value] or {})
+                more = changes.pop("configs", [])
+                configs += more if isinstance(more, list) else [more]
+                settings |= changes
+            elif axis not in placeholders:
+                settings[axis] = value
+
+        def filled(value: Any) -> str:
+            text = value if isinstance(value, str) else json.dumps(value)
+            return PLACEHOLDER.sub(lambda match: label(point[match[1]]), text)
+
+        paths = (self.folder / name if (self.folder / name).exists() else name for name in map(filled, configs))
+        arguments = [f"--config={path}" for path in paths] + [f"--{key}={filled(settings[key])}" for key in settings]
+        return Cell({axis: label(value) for axis, value in point.items()}, arguments)
+
+
+def label(value: Any) -> str:
+    if isinstance(value, int) and value >= 100_000 and math.log10(value).is_integer():
+        return f"1e{round(math.log10(value))}"
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def matches(entry: dict[str, Any], labels: Labels) -> bool:
+    """Whether each axis that the entry names has its value, or one of its values."""
+    wanted = {axis: one if isinstance(one, list) else [one] for axis, one in entry.items() if axis != "success"}
+    return all(labels[axis] in (label(entry[axis]), *map(label, values)) for axis, values in wanted.items())
+
+
+def _dotted(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings mean the same as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _suggestion(word: Any, known: list[str]) -> str:
+    close = difflib.get_close_matches(str(word), known, 1)
+    return f"; did you mean '{close[0]}'?" if close else f"; there are {known}"

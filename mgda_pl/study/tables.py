@@ -1,0 +1,112 @@
+"""A study's figures, by cell, and as Markdown, CSV and LaTeX."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mgda_pl.study.intervals import mean_with_interval
+from mgda_pl.study.ledger import Ledger
+
+LATEX_NAMES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX_NAMES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+
+
+@dataclass
+class CellResult:
+    labels: dict[str, str]
+    published: float | None
+    keys: list[str]
+    finished: list[dict[str, Any]]
+    failures: list[str]
+
+    @property
+    def rates(self) -> list[float]:
+        """In percent."""
+        return [100 * run["success_rate"] for run in self.finished if "success_rate" in run]
+
+    @cached_property
+    def estimate(self) -> tuple[float, float, float] | None:
+        return mean_with_interval(self.rates) if self.rates else None
+
+    @property
+    def text(self) -> str:
+        planned, count = len(self.keys), len(self.rates)
+        if not self.estimate:
+            return "not evaluated" if self.finished else "missing (failed)" if self.failures else "missing"
+        mean, low, high = self.estimate
+        interval = f" [{low:.1f}, {high:.1f}]" if count > 1 else ""
+        return f"{mean:.1f}{interval} ({count if count == planned else f'{count} of {planned}'})"
+
+    @property
+    def task_rates(self) -> dict[str, float]:
+        rates = defaultdict(list)
+        for run in self.finished:
+            for task, rate in run.get("tasks", {}).items():
+                rates[task].append(100 * rate)
+        return {task: sum(values) / len(values) for task, values in rates.items()}
+
+
+class Results:
+    def __init__(self, ledger: Ledger) -> None:
+        self.plan = ledger.read_plan()
+        self.axes: dict[str, list[str]] = self.plan["axes"]
+        self.cells = [
+            CellResult(
+                cell["labels"],
+                cell["published"],
+                cell["runs"],
+                [ledger.finished[key] for key in cell["runs"] if key in ledger.finished],
+                list(filter(None, map(ledger.failure_of, cell["runs"]))),
+            )
+            for cell in self.plan["cells"]
+        ]
+
+    def table(self) -> list[list[str]]:
+        """A header, then a row for each combination of all axes but the last, which gives the columns."""
+        *row_axes, column_axis = self.axes
+        columns = self.axes[column_axis]
+        rows: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+        for cell in self.cells:
+            published = "" if cell.published is None else f"; published {cell.published:g}"
+            rows[tuple(cell.labels[axis] for axis in row_axes)][cell.labels[column_axis]] = cell.text + published
+        return [[*row_axes, *columns], *([*name, *(row.get(one, "") for one in columns)] for name, row in rows.items())]
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*|<>&$~]|\b_|_\b|\](?=[(\[]))", r"\\\1", " ".join(text.split()))
+
+        header, *rows = ([escaped(text) for text in row] for row in self.table())
+        return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+    def latex(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"[\\~^<>|\[\]&%$#_{}]", lambda mark: LATEX_NAMES.get(mark[0], f"\\{mark[0]}"), text)
+
+        table = self.table()
+        header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in table)
+        lines = [rf"\begin{{tabular}}{{{'l' * len(table[0])}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
+        return "\n".join([*lines, r"\end{tabular}", ""])
+
+    def rows(self) -> list[list[Any]]:
+        """A header, then a row for each cell, with numbers as numbers."""
+        header = [*self.axes, "success", "low", "high", "seeds", "missing", "published"]
+        rows: list[list[Any]] = [header]
+        for cell in self.cells:
+            figures = [round(value, 2) for value in cell.estimate or ()][: 3 if len(cell.rates) > 1 else 1]
+            counts = [len(cell.rates), len(cell.keys) - len(cell.finished)]
+            rows.append([*cell.labels.values(), *figures, *[None] * (3 - len(figures)), *counts, cell.published])
+        return rows
+
+    def csv(self) -> str:
+        def inert(value: Any) -> Any:
+            """A spreadsheet would run text that starts like a formula."""
+            is_formula = isinstance(value, str) and re.match(r"\s*[=+@]|\s*-(?![\d.]+(e-?\d+)?$)|[\t\r]", value)
+            return f"'{value}" if is_formula else value
+
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([map(inert, row) for row in self.rows()])
+        return text.getvalue()
