@@ -1,6 +1,7 @@
 """Chain augmentation: any goal that the logged move brings closer, along a shortest chain of logged moves."""
 
 import torch
+from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
 from mgda_pl.augment.base import Augmentation, Proposal
@@ -8,8 +9,10 @@ from mgda_pl.data import GoalData, Samples
 from mgda_pl.data.balance import even_weights
 from mgda_pl.errors import require_fraction, require_non_negative, require_positive
 from mgda_pl.graph.moves import LINK_ALIGNMENT, move_graph
+from mgda_pl.graph.postures import goal_follows_posture
 
 CANDIDATES = 8
+WHY_OFF = "the goal follows from the rest of the state, as an arm's does. --augment.with_postures true overrides this"
 
 
 class Chain(Augmentation):
@@ -23,6 +26,7 @@ class Chain(Augmentation):
         sight: float = 1.5,
         clusters: int | None = None,
         look_ahead: float | None = None,
+        with_postures: bool = False,
     ) -> None:
         """
         Args:
@@ -32,16 +36,24 @@ class Chain(Augmentation):
             sight: Within this many look-aheads, one step straight toward a goal earns it too.
             clusters: The k-means clusters that the graph starts from. Default: √transitions, at most 2,000.
             look_ahead: The length of the move by which a row is judged, in goal units. Default: about 20 steps.
+            with_postures: Stay on even where the goal follows from a posture, as an arm's fingertip does.
         """
         super().__init__(probability)
         require_fraction(progress=progress, near_goals=near_goals)
         require_positive(progress=progress, clusters=clusters, look_ahead=look_ahead)
         require_non_negative(sight=sight)
-        self.sight = sight
+        self.sight, self.with_postures = sight, with_postures
         self.progress, self.near_goals, self.clusters, self.look_ahead = (progress, near_goals, clusters, look_ahead)
+
+    def suits(self, data: GoalData) -> bool:
+        return self.with_postures or not goal_follows_posture(data.trajectories)
 
     def prepare(self, data: GoalData) -> None:
         super().prepare(data)
+        self.is_on = self.suits(data)
+        if not self.is_on:
+            rank_zero_only(print)(f"Chain is off: {WHY_OFF}.")
+            return
         self.graph = move_graph(data.trajectories, self.clusters, self.look_ahead)
         self.nearest_first = torch.cat(
             [part.argsort(dim=1, stable=True).short() for part in self.graph.steps.split(1024)]
@@ -50,6 +62,8 @@ class Chain(Augmentation):
         self.goal_weights = even_weights(self.graph.places)[self.graph.destinations]
 
     def propose(self, samples: Samples, generator: torch.Generator) -> Proposal:
+        if not self.is_on:
+            return Proposal(torch.zeros_like(samples.augmented), samples.goal_row, samples.steps)
         graph, goals, row = self.graph, self.trajectories.goals, samples.row[:, None]
         centres = graph.places.centres
         here, ahead = graph.places.of(row), graph.ahead[row].long()
@@ -74,6 +88,8 @@ class Chain(Augmentation):
 
     def joins(self, samples: Samples, proposal: Proposal, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """A chain may change episodes in every place that it passes, between any two rows there."""
+        if not self.is_on:
+            return super().joins(samples, proposal, generator)
         (owners,), groups = samples.augmented.nonzero(as_tuple=True), self.graph.places
         places, chains = self.graph.places_along(groups.of(samples.row[owners]), groups.of(samples.goal_row[owners]))
         return groups.draw_rows(places[:, None].expand(-1, 2), generator), owners[chains]

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from mgda_pl.augment import Chain
+from mgda_pl.augment.chain import WHY_OFF
 from mgda_pl.cli.experiment import Experiment
 from mgda_pl.data import GoalData
 from mgda_pl.data.index import derived_clusters
@@ -62,7 +63,9 @@ def _derived(data: GoalData, chain: Chain) -> dict[str, Any]:
         "longest_step": store.longest_step,
         "goal_radius": data.goal_radius,
         "clusters": data.clusters or derived_clusters(store),
-        "chain": connectivity(move_graph(store, chain.clusters, chain.look_ahead)),
+        "chain": connectivity(move_graph(store, chain.clusters, chain.look_ahead))
+        if chain.suits(data)
+        else f"off: {WHY_OFF}",
     }
 
 

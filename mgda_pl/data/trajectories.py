@@ -66,7 +66,7 @@ class Trajectories:
 
     def episode_of(self, rows: Tensor) -> Tensor:
         # A search, not a table: nothing here grows with the number of rows.
-        return torch.searchsorted(self.last_rows, rows)
+        return torch.searchsorted(self.last_rows, rows.contiguous())
 
     def first_row_of(self, rows: Tensor) -> Tensor:
         return self.first_rows[self.episode_of(rows)]
