@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from mgda_pl.agme.repertoire import Skill
     from mgda_pl.networks.numpy_policy import NumpyPolicy
 
 
@@ -16,3 +17,11 @@ def load_policy(path: str | Path) -> NumpyPolicy:
     from mgda_pl.checkpoint import read_checkpoint, restore_policy
 
     return restore_policy(read_checkpoint(path))
+
+
+def load_skill(path: str | Path) -> Skill:
+    """Load an exploration's folder or repertoire as `skill(goal) -> parameters`."""
+    from mgda_pl.agme.repertoire import Repertoire, Skill
+
+    arrays = Repertoire.load(path).arrays
+    return Skill(arrays["parameters"], arrays["outcomes"])

@@ -20,6 +20,7 @@ class MGDA(Augmentation):
         delta: float | None = None,
         candidates: int = 1,
         use_model: bool = True,
+        stitched_steps: bool = True,
         dynamics: DynamicsSettings = DynamicsSettings(),  # noqa: B008 (never changed; shows its fields in --help)
     ) -> None:
         """
@@ -28,11 +29,13 @@ class MGDA(Augmentation):
             delta: δ, how close to the goal a candidate's predicted next state must be. Default: data.goal_radius.
             candidates: How many to try. The paper tries one.
             use_model: If false, predict that nothing moves, as an ablation.
+            stitched_steps: Count steps-to-goal along the stitched path. If false, the old goal's count stays.
             dynamics: The dynamics model.
         """
         super().__init__(probability)
         require_positive(delta=delta, candidates=candidates)
         self.delta, self.candidates, self.use_model, self.dynamics = delta, candidates, use_model, dynamics
+        self.stitched_steps = stitched_steps
 
     def prepare(self, data: GoalData) -> None:
         super().prepare(data)
@@ -52,7 +55,7 @@ class MGDA(Augmentation):
             waypoint, accepted = torch.where(passes, candidate, waypoint), accepted | passes
         # The waypoint's next state stands in for the old goal.
         goal_row = random_between(waypoint + 1, store.last_row_of(waypoint), generator)
-        steps = samples.steps + goal_row - (waypoint + 1)
+        steps = samples.steps + goal_row - (waypoint + 1) if self.stitched_steps else samples.steps
         return Proposal(accepted, goal_row, steps, join=(samples.goal_row, waypoint + 1))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -33,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1] or ["--help"]).command
+    sys.path.append("")  # users' own classes and functions in the working folder, last so that they hide nothing
     try:
         import_module(f"mgda_pl.cli.{command}").run(argv[1:], started)
     except (UserError, OSError) as error:

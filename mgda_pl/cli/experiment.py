@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import warnings
 from argparse import ArgumentError, ArgumentParser
 from collections.abc import Sequence
@@ -10,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from jsonargparse import set_parsing_settings
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from mgda_pl.augment import Augmentation
 from mgda_pl.cli import COMMANDS
+from mgda_pl.cli.parsing import plainest_message, refuse_empty_values
 from mgda_pl.config_files import SHIPPED_CONFIGS, expand_arguments
 from mgda_pl.data import GoalData
 from mgda_pl.errors import UserError, require, require_non_negative
@@ -25,7 +24,6 @@ from mgda_pl.methods import Method
 from mgda_pl.runs.folder import RunFolder
 from mgda_pl.runs.tracking import WandbSettings
 
-PARSER_NOISE = re.compile(r"Union subtypes|^Subtypes:|^Errors:|NoneType|^Given value|NestedArg|Expected a path")
 TRAINER_DEFAULTS = {
     "max_steps": 10_000,
     "devices": 1,
@@ -60,7 +58,7 @@ class Experiment(LightningCLI):
                 parser_kwargs={"prog": f"mgda-pl {command}", "description": COMMANDS[command], "exit_on_error": False},
             )
         except (ArgumentError, ValueError) as error:
-            raise UserError(_plainest_message(error)) from error
+            raise UserError(plainest_message(error)) from error
         self.augmentation: Augmentation = self.config_init.augment
         self.evaluation: EvaluationSettings = self.config_init.evaluation
         self.wandb: WandbSettings = self.config_init.wandb
@@ -83,7 +81,7 @@ class Experiment(LightningCLI):
         parser.add_lightning_class_args(GoalData, "data")
 
     def before_instantiate_classes(self) -> None:
-        self._refuse_empty_values()
+        refuse_empty_values(self.parser, self.config)
         trainer = self.config.trainer
         require(trainer.max_steps > 0, f"trainer.max_steps must be positive, not {trainer.max_steps}")
         require_non_negative(checkpoint_every=self.config.checkpoint_every, log_every_n_steps=trainer.log_every_n_steps)
@@ -94,16 +92,6 @@ class Experiment(LightningCLI):
         require(
             trainer.accumulate_grad_batches == 1, "raise data.batch_size in place of trainer.accumulate_grad_batches"
         )
-
-    def _refuse_empty_values(self) -> None:
-        """The parser lets None pass for any type. Its strict mode cannot stay on: it saves None as text."""
-        set_parsing_settings(unset_sentinel=True)
-        try:
-            self.parser.validate(self.config)
-        except TypeError as error:
-            raise UserError(_plainest_message(error)) from error
-        finally:
-            set_parsing_settings(unset_sentinel=False)
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         """Put off until `make_trainer`, when the run's folder and callbacks are known."""
@@ -140,15 +128,6 @@ def _as_list(setting: Any) -> list[Any]:
     if setting is None or isinstance(setting, bool):
         return []
     return setting if isinstance(setting, list) else [setting]
-
-
-def _plainest_message(error: BaseException) -> str:
-    """One line. The parser wraps a complaint in several layers, and lists every type that it tried."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, UserError):
-        cause = cause.__cause__
-    lines = (line.strip().removeprefix("- ") for line in str(cause or error).splitlines())
-    return " ".join(line for line in lines if line and not PARSER_NOISE.search(line))
 
 
 def _quieten_lightning() -> None:

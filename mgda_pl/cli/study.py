@@ -6,11 +6,10 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mgda_pl.cli import COMMANDS
 from mgda_pl.cli.report import report
 from mgda_pl.errors import UserError, require, require_positive
+from mgda_pl.runs.folder import sole_use
 from mgda_pl.study.ledger import Ledger, Run
 from mgda_pl.study.plan import Study
 from mgda_pl.study.runner import make_runs, plan_runs
@@ -46,16 +45,13 @@ def run(args: Sequence[str], started: float) -> None:
         return RayWorkers(options.ray, options.jobs, waiting) if options.ray else LocalWorkers(options.jobs, waiting)
 
     folder = (options.output or Path("studies", name)).expanduser().absolute()
-    (folder / "runs").mkdir(parents=True, exist_ok=True)
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with FileLock(folder / "runs" / ".lock", timeout=0):
+        with sole_use(folder):
             ledger = Ledger(folder)
             ledger.write_plan(plan)
             failed = make_runs(chosen, ledger, open_workers)
             report(ledger)
-    except Timeout as error:
-        raise UserError(f"another study is running in {folder}") from error
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
     require(not failed, f"{len(failed)} of {len(chosen)} runs failed; their logs are in {folder / 'runs'}")

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 OWN_ENVIRONMENTS = {
     "mgda_pl/ArmReach-v0": ("mgda_pl.environments.arm_reach:ArmReach", 150),
+    "mgda_pl/PlanarArm-v0": ("mgda_pl.environments.arm:PlanarArm", 100),
+    "mgda_pl/PuckPush-v0": ("mgda_pl.environments.push:PuckPush", 100),
+    "mgda_pl/ColourPlate-v0": ("mgda_pl.environments.colour:ColourPlate", 100),
 }
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from mgda_pl.evaluation.plots import MISSED, REACHED
+from mgda_pl.evaluation.colours import MISSED, REACHED
 from mgda_pl.evaluation.rollouts import FILMED, Evaluator, Rollout
 from mgda_pl.pixels.renderers import render_function
 

@@ -19,7 +19,8 @@ SUCCESS_KEYS = ("success", "is_success")
 
 def policy_input(observation: Any) -> np.ndarray:
     seen = observation["observation"] if isinstance(observation, dict) else observation
-    return seen[..., None] if np.ndim(seen) == 2 else seen
+    seen = np.asarray(seen)
+    return seen[..., None] if seen.ndim == 2 else seen
 
 
 class SelfSetTasks(Tasks):

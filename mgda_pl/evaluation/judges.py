@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from mgda_pl.data import Trajectories
 from mgda_pl.data.index import cluster_index
 from mgda_pl.graph import MoveGraph
-from mgda_pl.graph.odometer import distance
 from mgda_pl.mazes.layout import Layout
+from mgda_pl.spread import distance
 
 JUDGED_STEPS = 15
 GRID_PER_CELL = 5

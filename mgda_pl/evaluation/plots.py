@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from mgda_pl.evaluation.colours import GOAL, MISSED, REACHED, WALL
 from mgda_pl.evaluation.rollouts import Rollout, rates_by_task, success_rate
 from mgda_pl.evaluation.tasks import MazeTasks
 from mgda_pl.mazes.layout import Layout
 
-REACHED, MISSED, GOAL, WALL = "#0072b2", "#d55e00", "#e69f00", "#3a3f47"
 MOST_PANELS = 8
 
 

@@ -76,13 +76,13 @@ class Evaluator:
     def _step(self, episode: _Episode, action: np.ndarray) -> bool:
         """Returns whether the episode goes on."""
         rollout = episode.rollout
-        observation, _, terminated, truncated, info = episode.env.step(action)
+        rollout.steps += 1
+        observation, is_over, info = self.tasks.step(episode.env, action, rollout.steps)
         if not episode.keeps_all:
             rollout.observations.clear()
         rollout.observations.append(np.array(policy_input(observation)))
-        rollout.steps += 1
         rollout.success = self.tasks.succeeded(observation, rollout.goal, info)
-        if rollout.success or terminated or truncated:
+        if rollout.success or is_over:
             self.idle_envs.append(episode.env)
             return False
         return True

@@ -10,6 +10,7 @@ import numpy as np
 from mgda_pl.errors import require
 from mgda_pl.mazes import Maze
 from mgda_pl.mazes.layout import Pair
+from mgda_pl.mazes.pointmaze import PointMaze
 from mgda_pl.mazes.scene import IMAGE
 
 FAR_MOVES = 6
@@ -39,6 +40,11 @@ class Tasks(ABC):
     @abstractmethod
     def require_fits(self, policy: Mapping[str, Any]) -> None:
         """Refuse a policy of this shape if it cannot act here."""
+
+    def step(self, env: Any, action: np.ndarray, steps: int) -> tuple[Any, bool, Mapping[str, Any]]:
+        """Make an episode's `steps`-th step. Returns the observation, whether the episode is over, and the info."""
+        observation, _, terminated, truncated, info = env.step(action)
+        return observation, terminated or truncated, info
 
     def succeeded(self, observation: Any, goal: np.ndarray, info: Mapping[str, Any]) -> bool:
         return bool(info["success"])
@@ -80,6 +86,12 @@ class MazeTasks(Tasks):
 
     def reset(self, env: Any, task: Pair, seed: int) -> tuple[Any, np.ndarray]:
         return self.maze.reset(env, task, seed)
+
+    def step(self, env: Any, action: np.ndarray, steps: int) -> tuple[Any, bool, Mapping[str, Any]]:
+        if not isinstance(self.maze, PointMaze):
+            return super().step(env, action, steps)
+        state, success = self.maze.advance(env.unwrapped, *action.tolist())
+        return state, steps >= env.spec.max_episode_steps, {"success": success}
 
     def task_name(self, task: Pair) -> str:
         return "->".join(f"({row},{column})" for row, column in task)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mgda_pl.data import Trajectories
+from mgda_pl.spread import distance
 
 ROWS_AT_ONCE = 1 << 20
 # A move travels if it ends at least this share of its path's length from where it began. Jitter does not.
@@ -44,7 +45,3 @@ def stretches(trajectories: Trajectories) -> Iterator[Stretch]:
     for part in np.split(last_rows, np.flatnonzero(np.diff(last_rows // ROWS_AT_ONCE)) + 1):
         yield Stretch(trajectories, first, part)
         first = int(part[-1]) + 1
-
-
-def distance(differences: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", differences, differences))

@@ -6,7 +6,8 @@ from scipy.sparse.csgraph import connected_components
 
 from mgda_pl.data import Trajectories
 from mgda_pl.data.index import Groups
-from mgda_pl.graph.odometer import distance, stretches
+from mgda_pl.graph.odometer import stretches
+from mgda_pl.spread import farthest_points
 
 PATCHES = 64
 # Patches are refined to this radius. Rows closer together than this count as touching.
@@ -38,13 +39,10 @@ def _patches(points: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]
 
     Farthest-point sampling, unlike k-means, gives a few rows behind a wall a patch of their own.
     """
-    nearest, gaps = np.zeros(len(points), np.int32), np.full(len(points), np.inf, np.float32)
-    within_radius = []
-    for patch in range(PATCHES):
-        new_gaps = distance(points - points[gaps.argmax()])
-        nearest[new_gaps < gaps] = patch
-        np.minimum(gaps, new_gaps, out=gaps)
-        within_radius.append(new_gaps <= radius)
+    nearest, within_radius = np.zeros(len(points), np.int32), []
+    for patch, (_, distances, gaps) in enumerate(farthest_points(points, PATCHES)):
+        nearest[distances == gaps] = patch
+        within_radius.append(distances <= radius)
         if gaps.max() <= radius:
             break
     patches, rows = np.nonzero(within_radius)

@@ -11,7 +11,7 @@ from mgda_pl.data import Trajectories
 
 ROWS, FEATURES = 20_000, 256
 ROWS_PER_FEATURE = 20
-# Shares of variance. Arms of three or four joints come to 0.65 or more; a body's place has little to do with its joints.
+# Shares of variance. Arms of three or four joints come to 0.65 or more; a travelling body, to little.
 POSTURE_EXPLAINS, MOTION_EXPLAINS = 0.4, 0.7
 
 

@@ -71,34 +71,39 @@ class PointMaze(Maze):
         observation, _ = env.reset(seed=seed, options={"reset_cell": pair[0], "goal_cell": pair[1]})
         return observation, observation["desired_goal"]
 
-    def record(self, env: gymnasium.Env, episode: int, rng: np.random.Generator) -> Recording:
-        from mujoco import mj_step
+    def advance(self, simulator: Any, ax: float, ay: float) -> tuple[list[float], bool]:
+        """The state and the success that `env.step` gives, bit for bit, in a fraction of its time."""
+        import mujoco
 
+        data = simulator.data
+        velocity, control = data.qvel, data.ctrl
+        vx, vy = velocity.tolist()
+        control[0], control[1] = clip(ax, 1.0), clip(ay, 1.0)
+        velocity[0], velocity[1] = clip(vx, SPEED_LIMIT), clip(vy, SPEED_LIMIT)
+        mujoco.mj_step(simulator.model, data)
+        position = data.qpos.tolist()
+        return position + velocity.tolist(), math.dist(position, simulator.goal.tolist()) <= self.success_radius
+
+    def record(self, env: gymnasium.Env, episode: int, rng: np.random.Generator) -> Recording:
         region = self.regions[episode % len(self.regions)]
         start = region.cells[rng.integers(len(region.cells))]
         end = region.goals[rng.integers(len(region.goals))]
-        _, goal = self.reset(env, (start, end), int(rng.integers(2**62)))
-        goal_x, goal_y = goal.tolist()
+        observation, goal = self.reset(env, (start, end), int(rng.integers(2**62)))
         waypoints = self._waypoints(start, end, goal, rng)
         target_x, target_y = waypoints.pop(0)
 
-        # Stepping the environment's model directly gives the same states as `env.step`, several times sooner.
-        simulator: Any = env.unwrapped
-        model, data = simulator.model, simulator.data
-        position, velocity, control = data.qpos, data.qvel, data.ctrl
-        (x, y), (vx, vy) = position.tolist(), velocity.tolist()
+        simulator = env.unwrapped
+        x, y, vx, vy = observation["observation"].tolist()
         assert env.spec and env.spec.max_episode_steps
         rows = []
         for noise_x, noise_y in rng.normal(0, ACTION_NOISE, (env.spec.max_episode_steps, 2)):
             if waypoints and math.hypot(target_x - x, target_y - y) <= WAYPOINT_RADIUS:
                 target_x, target_y = waypoints.pop(0)
-            control[0] = ax = clip(clip(POSITION_GAIN * (target_x - x) - vx, 1.0) + noise_x, 1.0)
-            control[1] = ay = clip(clip(POSITION_GAIN * (target_y - y) - vy, 1.0) + noise_y, 1.0)
+            ax = clip(clip(POSITION_GAIN * (target_x - x) - vx, 1.0) + noise_x, 1.0)
+            ay = clip(clip(POSITION_GAIN * (target_y - y) - vy, 1.0) + noise_y, 1.0)
             rows.append((x, y, vx, vy, ax, ay))
-            velocity[0], velocity[1] = clip(vx, SPEED_LIMIT), clip(vy, SPEED_LIMIT)
-            mj_step(model, data)
-            (x, y), (vx, vy) = position.tolist(), velocity.tolist()
-            if math.hypot(goal_x - x, goal_y - y) <= self.success_radius:
+            (x, y, vx, vy), reached = self.advance(simulator, ax, ay)
+            if reached:
                 break
         table = np.array([*rows, (x, y, vx, vy, 0, 0)], dtype=np.float32)
         return Recording(table[:, :4], table[:, 4:], goal)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from mgda_pl.spread import farthest_points
+
 # Nearness sums to one over the landmarks. This lets it count for as much as the other inputs.
 NEARNESS_GAIN = 8.0
 # A landmark's reach, over the widest gap left between them. Narrower ones stop the policy at the data's edge.
@@ -48,12 +50,10 @@ class StateFeatures(nn.Module):
     def place_landmarks(self, goals: Tensor) -> None:
         """Spread them over the logged goals, each as far as can be from those before."""
         points = self.scaled_goal(goals[:: 1 + len(goals) // LANDMARK_CANDIDATES].to(self.mean.device))
-        gaps = torch.full_like(points[:, 0], torch.inf)
-        for landmark in self.landmarks:
-            landmark.copy_(points[gaps.argmax()])
-            gaps = torch.minimum(gaps, (points - landmark).norm(dim=1))
+        for number, (pick, _, gaps) in enumerate(farthest_points(points.cpu().numpy(), len(self.landmarks))):
+            self.landmarks[number] = points[pick]
             if gaps.max() > 0:
-                self.landmark_radius.copy_(OVERLAP * gaps.max())
+                self.landmark_radius.fill_(OVERLAP * float(gaps.max()))
 
     def scaled_goal(self, goal: Tensor) -> Tensor:
         return (goal - self.mean[self.observation_size :]) / self.scale[self.observation_size :]

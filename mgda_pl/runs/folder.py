@@ -5,14 +5,20 @@ import platform
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from mgda_pl.cache import replace_file
+from mgda_pl.errors import UserError
 
 RESULTS_VERSION = 1
+# One that was just told to stop may still be saving.
+LOCK_SECONDS = 3
 REPORTED_PACKAGES = (
     "mgda-pl",
     "torch",
@@ -48,6 +54,18 @@ class RunFolder:
     def write_results(self, results: Mapping[str, Any], name: str = "results.json") -> None:
         stamped = {"format_version": RESULTS_VERSION, **results, "versions": _versions()}
         self.write_text(name, json.dumps(stamped, indent=2) + "\n")
+
+
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """For a folder that the user names, and that a second command could be writing to."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=LOCK_SECONDS)
+    except Timeout as error:
+        raise UserError(f"another command is writing to {folder}") from error
+    with lock:
+        yield
 
 
 def _versions() -> dict[str, str]:

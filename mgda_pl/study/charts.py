@@ -16,7 +16,7 @@ from mgda_pl.study.tables import CellResult, Results
 COLOURS = ("#8a8f98", "#e69f00", "#56b4e9", "#009e73", "#0072b2", "#d55e00", "#cc79a7", "#f0e442", "#000000")
 CURVE_TITLES = {
     "eval/success_rate": "success (%)",
-    "explore/coverage": "coverage (%)",
+    "explore/cells": "cells reached",
     "train/action_error": "action error",
 }
 MOST_PANELS = 60

@@ -15,7 +15,7 @@ from mgda_pl.errors import UserError, require
 
 FORMAT_VERSION = 1
 KEPT_RESULTS = ("success_rate", "tasks", "task_set", "episodes", "updates", "trials", "dataset", "loss", "seconds")
-CURVES = ("eval/success_rate", "train/action_error", "explore/coverage")
+CURVES = ("eval/success_rate", "train/action_error", "explore/cells")
 CURVE_POINTS = 20
 
 

@@ -16,7 +16,6 @@ from mgda_pl.study.plan import Study
 from mgda_pl.study.workers import LOG, Workers
 
 SEED_OPTION = {"fit": "--seed_everything", "explore": "--seed"}
-RESUME = {"fit": ("--ckpt_path", "last.ckpt"), "explore": ("--resume", "repertoire.npz")}
 
 
 def plan_runs(study: Study, extra: Sequence[str], group: str) -> tuple[list[Run], dict[str, Any]]:
@@ -76,12 +75,12 @@ def make_runs(runs: Sequence[Run], ledger: Ledger, open_workers: Callable[[Seque
 
 
 def _start(run: Run, ledger: Ledger, workers: Workers) -> None:
-    root, (option, file) = ledger.root_of(run.key), RESUME[run.command]
+    root = ledger.root_of(run.key)
     root.mkdir(parents=True, exist_ok=True)
     # A run that was only interrupted goes on. One that failed may have its checkpoint to blame.
-    saved = None if ledger.failure_of(run.key) else ledger.latest(run.key, file)
+    saved = None if ledger.failure_of(run.key) else ledger.latest(run.key, "last.ckpt")
     (root / "failed.txt").unlink(missing_ok=True)
-    workers.start(run, root, [f"{option}={saved}"] if saved else [])
+    workers.start(run, root, [f"--ckpt_path={saved}"] if saved else [])
 
 
 def _note_failure(run: Run, ledger: Ledger, ending: str) -> str:

@@ -19,7 +19,7 @@ from mgda_pl.errors import UserError, require_extra
 from mgda_pl.study.ledger import Run
 
 LOG = "log.txt"
-OUTPUT_OPTION = {"fit": "--trainer.default_root_dir", "explore": "--output"}
+OUTPUT_OPTION = {"fit": "--trainer.default_root_dir={}", "explore": "--output={}/explore"}
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -76,7 +76,7 @@ class LocalWorkers(Workers):
 
 
 def _argv(run: Run, root: Path, resume: Sequence[str]) -> list[str]:
-    return [run.command, *run.arguments, *resume, f"{OUTPUT_OPTION[run.command]}={root}"]
+    return [run.command, *run.arguments, *resume, OUTPUT_OPTION[run.command].format(root)]
 
 
 def _run_forked(argv: list[str], log: Path, environment: dict[str, str]) -> None:

@@ -1,0 +1,3 @@
+config: arm_state.yaml
+scenario:
+  outcome: camera

@@ -1,0 +1,3 @@
+config: colour_state.yaml
+scenario:
+  outcome: camera

@@ -1,0 +1,3 @@
+config: push_state.yaml
+scenario:
+  outcome: camera

@@ -1,0 +1,10 @@
+title: MGDA's dynamics model, for DWSL
+config: common/budgets.yaml
+configs: ["configs/state_{maze}_dwsl.yaml"]
+grid:
+  model:
+    Lipschitz:
+    MSE: {augment.dynamics.loss: mse}
+    no model: {augment.use_model: false}
+    chain: {configs: configs/augment/chain.yaml}
+  maze: [umaze, medium, large]
