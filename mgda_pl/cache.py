@@ -55,8 +55,20 @@ def replace_file(file: Path, save: Callable[[Path], object]) -> None:
         if partial.exists():  # Lightning saves on rank zero alone
             flush_to_disk(partial)
             partial.replace(file)
+    except OSError as error:
+        raise OSError(f"{file} could not be written, and is as it was: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """As an .npz file, in one step."""
+
+    def write(partial: Path) -> None:
+        with partial.open("wb") as stream:
+            np.savez(stream, allow_pickle=False, **arrays)
+
+    replace_file(file, write)
 
 
 def flush_to_disk(file: Path) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -24,8 +25,8 @@ def export_policy(policy: Policy, folder: Path) -> None:
     shapes = dict(zip(INPUTS, input_shapes(policy.shape), strict=True))
     # A batch of two, since sizes of one are taken for constants.
     examples = tuple(torch.zeros(2, *shape, dtype=dtype) for shape in shapes.values())
-    batch = {name: {0: torch.export.Dim.DYNAMIC} for name in INPUTS}
-    about = {
+    batch: dict[str, Any] = {name: {0: torch.export.Dim.DYNAMIC} for name in INPUTS}
+    about: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "inputs": {name: {"shape": ["batch", *shape], "type": str(dtype)[6:]} for name, shape in shapes.items()},
         "outputs": {"action": {"shape": ["batch", policy.action_size], "type": "float32"}},
@@ -37,11 +38,13 @@ def export_policy(policy: Policy, folder: Path) -> None:
         with warnings.catch_warnings(action="ignore"):
             program = torch.export.export(policy.eval().requires_grad_(False), examples, dynamic_shapes=batch)
             for node in program.graph.nodes:
-                node.meta.pop("stack_trace", None)  # it holds this machine's paths
+                node.meta.pop("stack_trace", None)  # it holds this machine's paths, as ONNX's copy of it does
             with (partial / "policy.pt2").open("wb") as stream:
                 torch.export.save(program, stream)
             onnx = torch.onnx.export(program, input_names=INPUTS, output_names=["action"], verbose=False)
         assert onnx
+        for step in onnx.model.graph.all_nodes():
+            step.metadata_props.clear()
         onnx.save(partial / "policy.onnx", external_data=False)
         (partial / "policy.json").write_text(json.dumps(about, indent=2) + "\n")
 

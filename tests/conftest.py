@@ -1,6 +1,10 @@
+import csv
 import ipaddress
 import json
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +22,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SMALL_MODEL = "--augment.dynamics.hidden [16] --augment.dynamics.updates 5"
+ROOT = Path(__file__).parents[1]
+SMALL = f"--data.transitions 5000 --data.batch_size 32 --model.hidden [16] --evaluation.episodes 2 {SMALL_MODEL}"
+FIT = f"fit --config configs/state_umaze_dwsl.yaml {SMALL} --trainer.max_steps 20"
+UNEVALUATED = f"{FIT} --data.tasks none"
+METHODS = ["gcsl", "wgcsl", "gofar", "dwsl", "smore"]
+AUGMENTATIONS = ["none", "sgda", "tgda", "mgda", "chain"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,6 +38,9 @@ def private_folders(tmp_path_factory):
             patch.setenv(name, str(home / name.lower()))
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
+        # Tests run two at a time, and so do the processes that some of them start.
+        patch.setenv("OMP_NUM_THREADS", "1")
+        torch.set_num_threads(1)
         yield
 
 
@@ -56,7 +69,12 @@ class Cli:
         self.root, self.capsys = root, capsys
 
     def _argv(self, line, extra):
-        return [*line.split(), *map(str, extra), "--trainer.default_root_dir", str(self.root)]
+        has_own_output = line.split()[0] in ("export", "explore", "study", "report", "dashboard")
+        return [
+            *line.split(),
+            *map(str, extra),
+            *([] if has_own_output else [f"--trainer.default_root_dir={self.root}"]),
+        ]
 
     def __call__(self, line, *extra):
         """Returns the new run folder, if the command made one."""
@@ -84,6 +102,17 @@ def cli(tmp_path, capsys):
 
 def results_of(folder):
     return json.loads((folder / "results.json").read_text())
+
+
+def logged(folder, name):
+    with (folder / "metrics.csv").open() as file:
+        return {int(row["step"]): float(row[name]) for row in csv.DictReader(file) if row[name]}
+
+
+def start(line, *extra, **options):
+    """A command in a process of its own."""
+    argv = [sys.executable, ROOT / "train.py", *line.split(), *map(str, extra)]
+    return subprocess.Popen(argv, text=True, **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options)
 
 
 def weights_of(folder):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -122,3 +124,21 @@ def test_labels_in_the_large_maze_go_round_the_walls():
     logged = logged.select(logged.steps > 50)
     ratios = graph.steps[graph.places.of(logged.row), graph.places.of(logged.goal_row)] / logged.steps
     assert ratios.median().item() == pytest.approx(1, abs=0.1)
+
+
+def test_chain_is_off_for_an_arm_and_on_for_a_mass_on_a_circuit():
+    rng = np.random.default_rng(0)
+    speeds = rng.normal(0, 0.03, (300, 1, 3)) + rng.normal(0, 0.01, (300, 30, 3))
+    angles = rng.uniform(-1.5, 1.5, (300, 1, 3)) + speeds.cumsum(axis=1)
+    hand = np.exp(1j * angles.cumsum(axis=2)).sum(axis=2, keepdims=True).view(float)
+    arm = data_of(list(np.concatenate([hand, angles, speeds], axis=2)))
+    circuit = np.exp(1j * (rng.uniform(0, 7, (300, 1, 1)) + 0.05 * np.arange(30)[:, None]))
+    mass = data_of(list(np.concatenate([circuit.view(float), (1j * circuit).view(float)], axis=2)))
+
+    def rate(data, **settings):
+        data = GoalData.from_trajectories(replace(data.trajectories, goal_columns=(0, 1)))
+        (chain := Chain(**settings)).prepare(data)
+        return chain.augment(*draw(data, 2000))[0].augmented.float().mean()
+
+    assert rate(arm) == 0 < rate(arm, with_postures=True)
+    assert rate(mass) > 0.2

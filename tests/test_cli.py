@@ -1,25 +1,16 @@
-import csv
-import json
 import os
-import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import SMALL_MODEL, assert_same_weights, results_of, weights_of
+from conftest import FIT, UNEVALUATED, assert_same_weights, logged, results_of, weights_of
 from matplotlib.image import imread
 
 from mgda_pl import load_policy
 from mgda_pl.errors import UserError
 from mgda_pl.methods import GCSL, Weighting
-
-ROOT = Path(__file__).parents[1]
-SMALL = f"--data.transitions 5000 --data.batch_size 32 --model.hidden [16] --evaluation.episodes 2 {SMALL_MODEL}"
-FIT = f"fit --config configs/state_umaze_dwsl.yaml {SMALL} --trainer.max_steps 20"
-UNEVALUATED = f"{FIT} --data.tasks none"
 
 
 class BreaksDown(GCSL):
@@ -27,18 +18,6 @@ class BreaksDown(GCSL):
 
     def weigh(self, batch):
         return Weighting(torch.full_like(batch.samples.noise, torch.nan if self.global_step > 150 else 1))
-
-
-class GetsTerminated(GCSL):
-    def after_update(self, updates):
-        if updates == 150:
-            assert list(logged(Path(self.logger.log_dir), "train/loss")) == [100], "metrics are on disk as they come"
-            signal.raise_signal(signal.SIGTERM)
-
-
-def logged(folder, name):
-    with (folder / "metrics.csv").open() as file:
-        return {int(row["step"]): float(row[name]) for row in csv.DictReader(file) if row[name]}
 
 
 def test_a_run_leaves_its_files_and_counts_updates(cli):
@@ -51,6 +30,7 @@ def test_a_run_leaves_its_files_and_counts_updates(cli):
         "metrics.csv",
         "results.json",
         "rollouts.png",
+        "rollouts.gif",
     }
     results = results_of(folder)
     assert (results["updates"], results["seed"], results["episodes"], results["dataset"]["seed"]) == (230, 3, 2, 0)
@@ -90,17 +70,6 @@ def test_a_cached_dynamics_model_gives_the_same_policy_and_no_run_overwrites_ano
     assert_same_weights(weights_of(cold), weights_of(warm))
 
 
-@pytest.mark.parametrize("method", ["gcsl", "wgcsl", "gofar", "dwsl", "smore"])
-def test_a_resumed_run_ends_like_an_unbroken_one(cli, method):
-    fit = f"fit --config configs/state_umaze_{method}.yaml {SMALL} --data.tasks none --model.cosine_decay false"
-    first = cli(f"{fit} --trainer.max_steps 130 --seed_everything 5")
-    before = {file: file.read_bytes() for file in first.iterdir()}
-    resumed = cli(f"{fit} --trainer.max_steps 215 --ckpt_path", first / "last.ckpt")
-    assert_same_weights(weights_of(resumed), weights_of(cli(f"{fit} --trainer.max_steps 215 --seed_everything 5")))
-    assert (results_of(resumed)["updates"], results_of(resumed)["seed"]) == (215, 5)
-    assert before == {file: file.read_bytes() for file in first.iterdir()}
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -134,10 +103,6 @@ def test_bad_input_gives_one_message_and_leaves_no_run(cli, arguments, cause):
     assert not list(cli.root.glob("*"))
 
 
-def test_fit_without_a_method_names_the_recipe(cli):
-    assert "configs/stitch.yaml" in cli.fails("fit")
-
-
 def test_a_wrong_key_in_a_file_is_named(cli, tmp_path):
     (tmp_path / "typo.yaml").write_text("trainer:\n  max_stepz: 5\n")
     message = cli.fails(f"{FIT} --config", tmp_path / "typo.yaml")
@@ -152,16 +117,9 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(cli):
     assert not (folder / "results.json").exists()
 
 
-def test_sigterm_saves_first_and_does_not_pass_for_success(cli):
-    with pytest.raises(SystemExit) as stop:
-        cli(f"{UNEVALUATED} --model test_cli.GetsTerminated --trainer.max_steps 900")
-    assert stop.value.code == 143
-    assert torch.load(next(cli.root.glob("*/last.ckpt")))["global_step"] == 200
-
-
 def test_a_checkpoint_that_does_not_fit_is_refused(cli):
     checkpoint = cli(UNEVALUATED) / "last.ckpt"
-    assert "20 updates already" in cli.fails(f"{FIT} --ckpt_path", checkpoint)
+    assert "has had 20 updates" in cli.fails(f"{FIT} --trainer.max_steps 10 --ckpt_path", checkpoint)
     assert "trained with DWSL" in cli.fails(f"{FIT} --trainer.max_steps 30 --model GCSL --ckpt_path", checkpoint)
     assert "does not fit" in cli.fails(f"{FIT} --trainer.max_steps 30 --model.bins 7 --ckpt_path", checkpoint)
     checkpoint.write_bytes(checkpoint.read_bytes()[:500])
@@ -178,42 +136,6 @@ def test_a_checkpoint_cannot_run_code(cli, tmp_path):
         load_policy(file)
     assert "more than tensors" in cli.fails(f"{FIT} --ckpt_path", file)
     assert not (tmp_path / "ran").exists()
-
-
-def test_wandb_offline_holds_the_curves_the_config_and_the_picture(cli):
-    from wandb.proto.wandb_internal_pb2 import Record
-
-    folder = cli(f"{FIT} --config configs/wandb.yaml --wandb.offline true")
-    (file,) = folder.glob("wandb/offline-run-*/*.wandb")
-    # After a 7-byte header, each record of a small log is a checksum, a length, a type and a message.
-    log, position, records = file.read_bytes(), 7, []
-    while position < len(log):
-        end = position + 7 + int.from_bytes(log[position + 4 : position + 6], "little")
-        records.append(Record.FromString(log[position + 7 : end]))
-        position = end
-    history = {
-        "/".join(item.nested_key) or item.key: json.loads(item.value_json) for r in records for item in r.history.item
-    }
-    assert history["train/loss"] == pytest.approx(logged(folder, "train/loss")[20])
-    assert history["eval/success_rate"] == results_of(folder)["success_rate"]
-    assert history["trainer/global_step"] == 20
-    assert any(item.key == "augment" and "MGDA" in item.value_json for r in records for item in r.run.config.update)
-    assert list(folder.glob("wandb/offline-run-*/files/media/images/eval/rollouts*.png"))
-
-
-def test_a_wandb_that_does_not_start_gives_a_message(cli):
-    assert "W&B did not start" in cli.fails(
-        f"{FIT} --config configs/wandb.yaml --wandb.offline true --wandb.project a/b"
-    )
-
-
-def test_two_ranks_train_one_policy_in_one_folder(tmp_path):
-    line = f"{FIT} --model WGCSL --trainer.accelerator cpu --trainer.devices 2 --trainer.default_root_dir {tmp_path}"
-    output = subprocess.run([sys.executable, "train.py", *line.split()], cwd=ROOT, capture_output=True, text=True)
-    assert output.returncode == 0, output.stderr
-    (folder,) = tmp_path.iterdir()
-    assert output.stdout.count("Success rate") == 1
-    assert weights_of(folder)["threshold.pushed"] == 2 * 32 * 20
 
 
 def test_help_needs_no_torch():

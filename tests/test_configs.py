@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mgda_pl.cli.experiment import Experiment
-from mgda_pl.config_files import read_config
+from mgda_pl.config_files import SHIPPED_CONFIGS, read_config
 from mgda_pl.errors import UserError
 
 # MGDA's Table 3, in thousands of updates for Umaze, Medium and Large.
@@ -30,7 +30,7 @@ def test_paper_configs(maze, method):
     assert run.config.trainer.max_steps == 1000 * UPDATES[method][size]
     assert model.hidden == ([512, 512] if size else [256, 256, 256])
     assert (model.learning_rate, model.cosine_decay) == ((3e-4, True) if method == "smore" else (5e-4, False))
-    assert not (model.standardise or model.landmarks or run.config.data.velocity_swaps)
+    assert not (model.standardise or model.landmarks or data.pixels.renderer)
     assert data.batch_size == (512 if size and (maze, method) != ("large", "gofar") else 256)
     assert (data.source, data.clusters, data.goal_radius, data.draw) == (
         f"pointmaze-{maze}",
@@ -42,6 +42,36 @@ def test_paper_configs(maze, method):
     assert (augmentation.dynamics.cap, augmentation.dynamics.slack_weight) == (2, 1)
     if method == "dwsl":
         assert (model.bins, model.stride) == (100 + 50 * size, 3)
+
+
+@pytest.mark.parametrize(("maze", "method"), list(product(MAZES, UPDATES)))
+def test_paper_configs_for_images(maze, method):
+    run = experiment(f"--config configs/vision_{maze}_{method}.yaml")
+    model, data, is_small = run.model, run.datamodule, maze == "umaze" or method == "wgcsl"
+    assert (type(model).__name__.lower(), model.encoder, model.learning_rate) == (method, "paper", 3e-4)
+    assert run.config.trainer.max_steps == (45_000 if (maze, method) == ("umaze", "wgcsl") else 80_000)
+    assert model.hidden == ([256, 256, 256] if is_small else [512, 512])
+    assert data.batch_size == (256 if is_small or (maze, method) == ("large", "gofar") else 512)
+    assert (data.source, data.pixels.renderer, data.pixels.frames, data.pixels.shift) == (
+        f"pointmaze-{maze}",
+        "torch",
+        1,
+        4,
+    )
+    assert (run.augmentation.name, run.augmentation.delta) == ("mgda", 0.5)
+
+
+def test_the_recipe_lies_under_settings_that_name_no_method():
+    run = experiment("--model.hidden [7] --config configs/augment/sgda.yaml")
+    assert (run.model.hidden, run.model.landmarks, run.augmentation.name) == ([7], 96, "sgda")
+    assert experiment("--model DWSL").model.landmarks == 0
+
+
+def test_the_example_sweep_makes_valid_command_lines():
+    sweep = read_config(SHIPPED_CONFIGS / "sweep.yaml")
+    values = [f"--{name}={one.get('min') or one['values'][0]}" for name, one in sweep["parameters"].items()]
+    run = Experiment("fit", [*sweep["command"][3:-1], *values])
+    assert (run.model.landmarks, run.augmentation.progress, run.wandb.enabled) == (48, 0.5, True)
 
 
 @pytest.mark.parametrize(
@@ -101,8 +131,8 @@ def test_bad_config_files(tmp_path, text, message):
 
 
 def test_an_empty_section_sets_nothing_and_an_empty_value_is_refused(tmp_path):
-    (file := tmp_path / "mine.yaml").write_text("config: configs/stitch.yaml\ndata:\n  # draw: rows\n")
-    assert experiment(f"--config {file}").datamodule.draw == "balanced"
+    (file := tmp_path / "mine.yaml").write_text("config: configs/stitch.yaml\ndata:\n  # draw: episodes\n")
+    assert experiment(f"--config {file}").datamodule.draw == "rows"
     file.write_text("config: configs/stitch.yaml\ndata:\n  draw:\n")
     with pytest.raises(UserError, match=r"data\.draw"):
         experiment(f"--config {file}")

@@ -1,15 +1,23 @@
 import json
+import os
+import pickle
 import re
+import time
 import urllib.error
 import urllib.request
 
+import gymnasium
+import h5py
 import minari
 import numpy as np
 import pytest
 import torch
-from conftest import arrays_of, assert_same_weights, random_walks, results_of, weights_of
+from conftest import STEP, arrays_of, assert_same_weights, random_walks, results_of, trips, weights_of
 
+from mgda_pl import cache, load_policy
 from mgda_pl.data import GoalData, from_arrays
+from mgda_pl.data.ogbench_files import OGBenchName
+from mgda_pl.environments import make_env
 from mgda_pl.errors import UserError
 from mgda_pl.mazes.collect import maze_dataset
 
@@ -46,7 +54,7 @@ def test_a_missing_minari_dataset_is_named(cli):
     assert "no Minari dataset" in cli.fails(f"{FIT} --data.dataset someone/absent-v0")
 
 
-def test_a_minari_dataset_cannot_have_its_environment_built(tmp_path):
+def test_a_minari_dataset_without_spaces_cannot_have_its_environment_built(tmp_path):
     spec = {
         "id": "Any-v0",
         "entry_point": "os:mkdir",
@@ -61,7 +69,9 @@ def test_a_minari_dataset_cannot_have_its_environment_built(tmp_path):
 
 def test_a_file_trains_and_is_evaluated_on_named_tasks(cli, tmp_path):
     np.savez(file := tmp_path / "logs.npz", **maze_dataset("pointmaze-umaze", 5000, 0))
-    assert results_of(cli(f"{FIT} --data.dataset", file))["success_rate"] is None
+    results = results_of(cli(f"{FIT} --trainer.max_steps 200 --data.dataset", file))
+    assert results["success_rate"] is None and "Held-out loss" in cli.output
+    assert results["loss"]["held_out"] < 0.8 * results["loss"]["mean_action"]
     on_umaze = f"{FIT} --data.tasks pointmaze-umaze"
     assert '--data.goal_columns "[0,1]"' in cli.fails(f"{on_umaze} --data.dataset", file)
     assert results_of(cli(f"{on_umaze} --data.goal_columns [0,1] --data.dataset", file))["episodes"] == 2
@@ -98,11 +108,100 @@ def test_files_as_people_save_them(tmp_path, variant):
         ({"terminals": None}, "'terminals' is missing"),
         ({"observations": np.zeros((0, 2))}, "'observations' is empty"),
         ({"observations": np.array([[1], [1, 2]], dtype=object)}, "numpy.concatenate"),
+        ({"observations": CLEAN["observations"] + 5e6}, "float32 cannot resolve"),
     ],
 )
 def test_faulty_files(tmp_path, fault, message):
     with pytest.raises(UserError, match=f"données 1.npz: .*{message}"):
         load(tmp_path, CLEAN | fault)
+
+
+def save_hdf5(file, arrays):
+    with h5py.File(file, "w") as stored:
+        stored.update(arrays)
+    return str(file)
+
+
+def test_d4rl_flags_an_episodes_last_step(tmp_path):
+    ends, states = CLEAN["terminals"], CLEAN["observations"]
+    steps = {"observations": states[~ends], "actions": CLEAN["actions"][~ends], "infos/goal": states[~ends]}
+    flags = {"terminals": np.arange(11) == 3, "timeouts": np.isin(np.arange(11), [4, 10])}
+    following = {"next_observations": states[~np.roll(ends, 1)]}
+    wanted = from_arrays(**CLEAN).fingerprint
+    assert GoalData(save_hdf5(tmp_path / "é 1.hdf5", steps | flags | following)).trajectories.fingerprint == wanted
+    unflagged = steps | following | {"terminals": np.zeros(11)}
+    assert GoalData(save_hdf5(tmp_path / "b.h5", unflagged)).trajectories.fingerprint == wanted
+    # With no final states, each episode loses its last step, and no step crosses into the next episode.
+    short = GoalData(save_hdf5(tmp_path / "c.h5", steps | flags)).trajectories
+    assert short.last_rows.tolist() == [3, 9]
+    np.testing.assert_allclose(short.states, states[[0, 1, 2, 3, 7, 8, 9, 10, 11, 12]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("logs.npz", b"", "empty"),
+        ("logs.h5", b"", "empty"),
+        ("logs.h5", b"\x89HDF\r\n\x1a\n\0\0", "truncated|open file"),
+        ("logs.pkl", pickle.dumps(CLEAN), "pickles can run code.*numpy.savez"),
+        ("logs", pickle.dumps(CLEAN), "pickle.*numpy.savez"),
+    ],
+    ids=range(5),
+)
+def test_files_that_cannot_be_read(tmp_path, name, contents, message):
+    (tmp_path / name).write_bytes(contents)
+    with pytest.raises(UserError, match=f"{name}: .*({message})"):
+        GoalData(str(tmp_path / name)).trajectories  # noqa: B018
+
+
+def test_data_past_the_limit_is_refused_from_its_header(tmp_path):
+    with h5py.File(tmp_path / "huge.h5", "w") as file:
+        for key in CLEAN:
+            file.create_dataset(key, (10**10, 1), "f4", chunks=True)
+    with pytest.raises(UserError, match="limit of 200,000,000"):
+        GoalData(str(tmp_path / "huge.h5")).trajectories  # noqa: B018
+
+
+def test_a_changed_file_gets_a_new_digest_even_with_its_old_size_and_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "TIMESTAMP_RESOLUTION", 0.02)
+    (file := tmp_path / "logs").write_bytes(b"one")
+    time.sleep(0.05)
+    first, stat = cache.digest_of(tmp_path), file.stat()
+    with monkeypatch.context() as unread:
+        unread.delattr("hashlib.file_digest")
+        assert cache.digest_of(tmp_path) == first
+    file.write_bytes(b"two")
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    time.sleep(0.05)
+    assert cache.digest_of(tmp_path) != first
+
+
+def test_inspect_says_what_was_read_and_derived(cli, tmp_path):
+    arrays = arrays_of(trips(count=200) + trips(count=200, y=5))
+    arrays["observations"] = np.pad(arrays["observations"], [(0, 0), (0, 1)], constant_values=7)
+    np.savez(file := tmp_path / "logs.npz", **arrays)
+    folder = cli("inspect --data.goal_columns [0,1] --data.dataset", file)
+    report = json.loads((folder / "inspect.json").read_text())
+    read, derived = report["read"], report["derived"]
+    assert (read["episodes"], read["transitions"], read["constant_columns"]) == (400, 16_000, [2])
+    assert derived["mean_step"] == pytest.approx(STEP, rel=0.01) and derived["clusters"] == 126
+    assert derived["chain"]["parts_over_one_percent"] == pytest.approx([0.5, 0.5], abs=0.02)
+    assert "episodes: 400" in cli.output and (folder / "coverage.png").exists()
+
+
+@pytest.mark.parametrize(("name", "goal_size"), [("ogbench-antmaze-medium-stitch", 2), ("cube-single-play-v0", 28)])
+def test_any_ogbench_dataset_loads_by_name_and_has_its_five_tasks(cli, tmp_path, monkeypatch, name, goal_size):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    dataset = OGBenchName.parse(name)
+    env = make_env(f"ogbench:{dataset.scene}-v0")
+    monkeypatch.setattr(gymnasium.spec(env.spec.id), "max_episode_steps", 3)
+    arrays = arrays_of(random_walks([50] * 3, size=env.observation_space.shape[0]))
+    (folder := tmp_path / ".ogbench/data").mkdir(parents=True)
+    actions = arrays["actions"][:, : env.action_space.shape[0]]
+    np.savez(folder / f"{dataset.scene}-{dataset.kind}-v0.npz", **arrays | {"actions": actions})
+    run = cli(f"{FIT} --data.dataset {name}")
+    assert list(results_of(run)["tasks"]) == ["task1", "task2", "task3", "task4", "task5"]
+    assert load_policy(run / "last.ckpt").goal_shape == (goal_size,)
 
 
 def test_a_truncated_file(tmp_path):

@@ -3,8 +3,8 @@ import tempfile
 import numpy as np
 import pytest
 
+from mgda_pl.evaluation.choice import find_tasks
 from mgda_pl.evaluation.rollouts import Evaluator, Rollout, rates_by_task, success_rate
-from mgda_pl.evaluation.tasks import find_tasks
 from mgda_pl.mazes import MAZES
 from mgda_pl.mazes.collect import collect, maze_dataset
 
@@ -45,6 +45,23 @@ def test_recordings_are_what_the_environment_itself_gives(name, monkeypatch):
         np.testing.assert_allclose(states, recording.observations[1:], atol=1e-3)
         if maze.recordings_end_at_goal:
             assert terminated.index(True) == len(terminated) - 1
+
+
+def test_evaluations_shortcut_is_the_environments_step_bit_for_bit():
+    tasks, rng = find_tasks("pointmaze-umaze-seen"), np.random.default_rng(0)
+    ours, theirs, endings = tasks.make_env(), tasks.make_env(), set()
+    for seed, pair in enumerate(tasks.pairs):
+        for env in (ours, theirs):
+            tasks.reset(env, pair, seed)
+        for step, action in enumerate(np.repeat(rng.normal(size=(30, 2)), 10, axis=0).astype(np.float32), start=1):
+            state, is_over, info = tasks.step(ours, action, step)
+            observation, _, terminated, truncated, true_info = theirs.step(action)
+            assert (state, info["success"]) == (observation["observation"].tolist(), true_info["success"])
+            assert is_over == truncated
+            if terminated or truncated:
+                endings.add(terminated)
+                break
+    assert endings == {True, False}
 
 
 def test_ogbench_trips_follow_the_recipe():
@@ -97,7 +114,7 @@ def test_evaluation_tells_a_guide_from_standing_still(name, tmp_path, monkeypatc
 
 
 def test_the_score_is_the_mean_over_pairs():
-    often, once = ((1, 1), (1, 2)), ((1, 2), (3, 1))
+    often, once = "(1,1)->(1,2)", "(1,2)->(3,1)"
     rollouts = [Rollout(pair, None, [], success) for pair, success in [(often, False)] * 3 + [(once, True)]]
     assert rates_by_task(rollouts) == {"(1,1)->(1,2)": 0, "(1,2)->(3,1)": 1}
     assert success_rate(rollouts) == 0.5

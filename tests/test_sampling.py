@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from conftest import data_of, draw, random_walks, train, trips
+from conftest import STEP, data_of, draw, random_walks, train, trips
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mgda_pl.augment import MGDA, SGDA, TGDA, Chain, NoAugmentation
-from mgda_pl.data import Batch, GoalData, from_arrays
+from mgda_pl.data.held_out import is_held_out
 from mgda_pl.data.samples import random_below
 from mgda_pl.dynamics import DynamicsSettings
 from mgda_pl.errors import UserError
@@ -28,7 +28,7 @@ def augmented(augmentation, data, count=2000, seed=0):
     return before, *augmentation.augment(before, generator)
 
 
-@given(episode_lengths, st.integers(1, 5), st.sampled_from(["episodes", "rows", "balanced"]), seeds)
+@given(episode_lengths, st.integers(1, 5), st.sampled_from(["episodes", "rows"]), seeds)
 def test_no_hindsight_sample_crosses_an_episode_end(lengths, stride, how, seed):
     samples, _ = draw(data_of(random_walks(lengths), draw=how), 500, stride, seed)
     episode = episode_numbers(lengths)
@@ -147,41 +147,18 @@ def test_blocks_differ_by_number_and_rank_and_repeat_otherwise():
     assert not any(torch.equal(first, other) for other in others)
 
 
-def test_balanced_draws_thin_out_a_crowded_stretch():
-    paths = trips(count=100) + trips(length=3, count=900)
-
-    def share_in_the_crowd(how):
-        data = data_of(paths, draw=how)
-        return (data.trajectories.goals[draw(data, 20_000)[0].row, 0] < 3).float().mean()
-
-    assert share_in_the_crowd("rows") > 0.9
-    assert share_in_the_crowd("balanced") < 0.8
-
-
-def test_velocity_swaps_change_what_the_policy_alone_sees_and_correct_its_action():
-    data, method = GoalData("pointmaze-umaze", 20_000, velocity_swaps=0.3), GCSL(hidden=[8])
-    train(method, data, updates=1)
-    samples, _ = data.draw_block(0, rank=0)
-    states = data.trajectories.states
-    own, lent, goal = states[samples.row], states[samples.velocity_row], states[samples.goal_row, :2]
-    assert (samples.velocity_row != samples.row).float().mean().item() == pytest.approx(0.3, abs=0.02)
-    assert (own - lent)[:, :2].norm(dim=1).max() < 0.5
-
-    # A full action adds 100 N × 0.01 s / 4.19 kg to the ball's speed, and the correction takes 10 steps.
-    wanted = (data.trajectories.actions[samples.row] + (own - lent)[:, 2:] / (10 * 0.2387)).clamp(-1, 1)
-    predicted = method.policy.head(torch.cat([own[:, :2], lent[:, 2:], goal], 1))
-    batch = Batch(data.trajectories, samples, method.policy, 0.5, data.swaps)
-    torch.testing.assert_close(batch.imitation_error(), (predicted - wanted).square().sum(1), atol=0.25, rtol=0)
-    assert torch.equal(batch.inputs, torch.cat([own, goal], 1))
+def test_held_out_actions_are_never_trained_on_whatever_the_logs_period():
+    data = data_of(random_walks([19] * 2000), hold_out=0.1, draw="rows")
+    train(GCSL(hidden=[8]), data, updates=1)
+    store = data.trajectories
+    held = is_held_out(store, torch.arange(len(store)), 0.1).view(2000, 20)
+    assert torch.equal(held.all(dim=1), held.any(dim=1))
+    assert all(0.05 < held[start::period].float().mean() < 0.15 for period in (4, 5) for start in range(period))
+    drawn = data.draw_block(0, rank=0)[0].row
+    assert set(store.episode_of(drawn).tolist()) == set((~held[:, 0]).nonzero()[:, 0].tolist())
 
 
-def test_velocity_swaps_switch_off_for_an_arm():
-    # The actions drive the joints and their speeds, but the hand's motion does not reveal those.
+def test_a_robot_that_mostly_waits_is_measured_by_its_moves():
     rng = np.random.default_rng(0)
-    torques = rng.uniform(-1, 1, (100, 30, 3))
-    speeds = 0.02 * (np.cumsum(torques, axis=1) - torques)
-    angles = rng.uniform(-3, 3, (100, 1, 3)) + np.cumsum(speeds, axis=1)
-    hand = np.stack([np.cos(angles.cumsum(2)).sum(2), np.sin(angles.cumsum(2)).sum(2)], axis=2)
-    observations = np.concatenate([hand, angles, speeds], axis=2).reshape(-1, 8)
-    arm = from_arrays(observations, torques.reshape(-1, 3), np.arange(3000) % 30 == 29, goal_columns=[0, 1])
-    assert GoalData.from_trajectories(arm, velocity_swaps=0.2).swaps is None
+    waits = [np.concatenate([path, path[-1] + rng.normal(0, 1e-4, (1500, 2))]) for path in trips(count=30)]
+    assert data_of(waits).trajectories.mean_step == pytest.approx(STEP, rel=0.05)

@@ -2,19 +2,22 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from conftest import assert_same_weights, data_of, draw, random_walks, train
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from mgda_pl.augment import MGDA, SGDA, TGDA, Chain, NoAugmentation
 from mgda_pl.data import GoalData, Samples
 from mgda_pl.dynamics import DynamicsSettings
+from mgda_pl.evaluation.choice import find_tasks
 from mgda_pl.evaluation.rollouts import Evaluator, success_rate
-from mgda_pl.evaluation.tasks import find_tasks
 from mgda_pl.methods import DWSL, GCSL, WGCSL, GoFar, SMORe
 from mgda_pl.networks.numpy_policy import NumpyPolicy
+from mgda_pl.pixels.settings import PixelSettings
 
 METHODS = [GCSL, WGCSL, GoFar, DWSL, SMORe]
 AUGMENTATIONS = {
@@ -24,7 +27,6 @@ AUGMENTATIONS = {
     "mgda": lambda: MGDA(dynamics=DynamicsSettings(hidden=[16], updates=5)),
     "chain": Chain,
 }
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
 
 def score(method, tasks, episodes):
@@ -55,7 +57,7 @@ def test_every_method_reaches_goals_inside_a_region(kind):
 def test_chain_stitches_medium_where_hindsight_does_not():
     def rate(augmentation):
         method = GCSL(hidden=[128, 128], learning_rate=4e-3, cosine_decay=True, standardise=True, landmarks=48)
-        train(method, GoalData("pointmaze-medium", 100_000, draw="balanced", velocity_swaps=0.2), augmentation, 3000)
+        train(method, GoalData("pointmaze-medium", 100_000, draw="rows"), augmentation, 3000)
         return score(method, "pointmaze-medium", 24)
 
     assert rate(Chain()) >= 0.9
@@ -76,16 +78,21 @@ def test_mixed_precision_sees_each_updates_new_weights():
     assert loss("bf16-mixed") == pytest.approx(loss("32-true"), rel=0.05)
 
 
+@pytest.mark.parametrize(
+    "pixels", [PixelSettings(), PixelSettings(renderer="torch", shift=2)], ids=["states", "pixels"]
+)
 @pytest.mark.parametrize("kind", METHODS)
-def test_an_update_never_reads_a_value_on_the_host(kind):
+def test_an_update_is_one_graph_that_never_reads_a_value_on_the_host(kind, pixels):
     # Tensors on the meta device have no values, so any such read raises.
-    data, method = data_of(random_walks([20, 30]), goal_radius=0.5), kind(hidden=[8])
+    data, method = GoalData("pointmaze-umaze", 5000, goal_radius=0.5, pixels=pixels), kind(hidden=[8])
     method.attach(data)
-    samples = Samples(*(field.to("meta") for field in draw(data, 16, method.stride)[0]))
-    assert not data.swaps
+    samples = [field.to("meta") for field in draw(data, 16, method.stride)[0]]
     data.trajectories = data.trajectories.to(torch.device("meta"))
-    method.to("meta").losses(samples)[0].backward()
-    assert all(parameter.grad is not None for parameter in method.parameters() if parameter.requires_grad)
+    trained = [parameter for parameter in method.to("meta").parameters() if parameter.requires_grad]
+    graph = make_fx(lambda *fields: torch.autograd.grad(method.losses(Samples(*fields))[0], trained))(*samples)
+    assert [gradient.shape for gradient in graph(*samples)] == [parameter.shape for parameter in trained]
+    # Copying a number from the host would stop a CUDA graph's capture too.
+    assert not [name for name, constant in graph.named_buffers() if not constant.is_meta]
 
 
 def test_units_and_action_bounds_do_not_matter():
@@ -112,6 +119,9 @@ import sys
 absent = "faiss mujoco gymnasium minari wandb jsonargparse joblib h5py platformdirs"
 sys.modules.update(dict.fromkeys(absent.split()))
 from lightning import Trainer
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from mgda_pl.pixels.settings import PixelSettings
 from mgda_pl.augment import Chain
 from mgda_pl.data import GoalData
 from mgda_pl.methods import DWSL
@@ -121,13 +131,9 @@ trainer.fit(DWSL(hidden=[8]), datamodule=GoalData("pointmaze-umaze", 5000))
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@needs_cuda
-@pytest.mark.parametrize("kind", METHODS)
-def test_a_replayed_graph_equals_eager_updates(kind):
-    weights = []
-    for cuda_graph in (False, True):
-        method = kind(hidden=[32], cuda_graph=cuda_graph)
-        trainer = train(method, data_of(random_walks([30] * 20)), SGDA(), updates=130, accelerator="cuda")
-        assert trainer.global_step == 130
-        weights.append(method.state_dict())
-    torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4, equal_nan=True)
+def test_the_gpu_checks_pass_or_say_why_they_were_skipped():
+    script = Path(__file__).parents[1] / "benchmarks" / "gpu.py"
+    lines = subprocess.check_output([sys.executable, script, "--quick"], text=True).splitlines()
+    assert len(lines) > 10 and not any("FAILED" in line for line in lines)
+    if not torch.cuda.is_available():
+        assert all(line.endswith("skipped: no CUDA GPU") for line in lines)

@@ -1,4 +1,4 @@
-title: Six settings for each explorer, on a tuning seed
+title: Nine settings for each explorer, on a tuning seed
 command: explore
 configs: ["configs/agme/{scenario}_{outcome}.yaml"]
 settings:
@@ -7,9 +7,15 @@ grid:
   rule:
     agme with patience 2: {explorer: agme, search.patience: 2}
     agme with patience 8: {explorer: agme, search.patience: 8}
+    agme with patience 32: {explorer: agme, search.patience: 32}
     babbling with targets 0.5: {explorer: babbling, search.target_noise: 0.5}
     babbling with targets 2: {explorer: babbling, search.target_noise: 2}
-  search.noise: [0.015, 0.03, 0.06]
+    babbling with targets 8: {explorer: babbling, search.target_noise: 8}
+  search.noise: [0.015, 0.03, 0.06, 0.12, 0.24]
   outcome: [state, camera]
   scenario: [arm, push, colour]
+# Each explorer's noise runs past its best value.
+exclude:
+  - {rule: [agme with patience 2, agme with patience 8, agme with patience 32], search.noise: [0.12, 0.24]}
+  - {rule: [babbling with targets 0.5, babbling with targets 2, babbling with targets 8], search.noise: [0.015, 0.03]}
 seeds: [100]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mgda_pl.agme.neighbours import OutcomeIndex
-from mgda_pl.cache import replace_file
+from mgda_pl.cache import save_arrays
 from mgda_pl.errors import UserError, require
 
 FORMAT_VERSION = 1
@@ -31,12 +31,7 @@ class Repertoire:
 
     def save(self, file: Path) -> None:
         about = json.dumps({**self.about, "format_version": FORMAT_VERSION})
-
-        def write(partial: Path) -> None:
-            with partial.open("wb") as stream:
-                np.savez(stream, allow_pickle=False, about=np.array(about), **self.arrays)
-
-        replace_file(file, write)
+        save_arrays(file, self.arrays | {"about": np.array(about)})
 
     @classmethod
     def load(cls, path: str | Path) -> Repertoire:

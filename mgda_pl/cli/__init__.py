@@ -15,6 +15,7 @@ COMMANDS = {
     "export": "write a policy as a torch.export program and as ONNX",
     "study": "run a grid of configs and seeds, and write the report",
     "report": "write a study's page, tables and charts",
+    "dashboard": "save the dashboard to a W&B project",
     "explore": "discover the goals that a simulator can reach, with AGME",
     "audit": "measure each augmentation's goals on a dataset, before any training",
     "collect": "collect a built-in dataset and write it as a Minari dataset",

@@ -56,11 +56,11 @@ def _parse(args: Sequence[str]) -> tuple[Any, dict[str, Any]]:
         raise UserError(plainest_message(error)) from error
 
 
-def check(args: Sequence[str]) -> str:
+def check(args: Sequence[str]) -> tuple[str, WandbSettings]:
     """For a study: refuse bad settings."""
     settings = _parse(args)[0]
     Exploration(make_scenario(settings.scenario), settings.explorer, settings.search, settings.trials, settings.seed)
-    return ""
+    return "", settings.wandb
 
 
 def run(args: Sequence[str], started: float) -> None:

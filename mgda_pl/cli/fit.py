@@ -26,7 +26,7 @@ from mgda_pl.runs.folder import RunFolder
 from mgda_pl.runs.hardware import KeepFreedMemory, cpu_has_bfloat16
 from mgda_pl.runs.metrics_file import MetricsFile
 from mgda_pl.runs.saving import LastCheckpoint
-from mgda_pl.runs.tracking import Tracker
+from mgda_pl.runs.tracking import Tracker, WandbSettings
 
 USUAL_HOLD_OUT = 0.05
 
@@ -69,13 +69,14 @@ def run(args: Sequence[str], started: float) -> None:
             tracker.finish(folder.path, trainer.global_step, [("task", "success_rate"), *results["tasks"].items()])
 
 
-def check(args: Sequence[str]) -> str:
-    """For a study: refuse bad settings without reading the data. Returns the digest of a user's dataset."""
-    data = Experiment("fit", args).datamodule
+def check(args: Sequence[str]) -> tuple[str, WandbSettings]:
+    """For a study: refuse bad settings without reading the data. Also gives the digest of a user's dataset."""
+    experiment = Experiment("fit", args)
+    data = experiment.datamodule
     if data.requested_tasks not in (None, "none"):
         find_tasks(data.requested_tasks)
     path = dataset_path(data.source)
-    return digest_of(path) if path else ""
+    return digest_of(path) if path else "", experiment.wandb
 
 
 def _train(experiment: Experiment, trainer: Trainer, folder: RunFolder, tracker: Tracker | None) -> None:

@@ -39,7 +39,7 @@ def run(args: Sequence[str], started: float) -> None:
 def _read(data: GoalData) -> dict[str, Any]:
     store = data.dataset.trajectories
     steps = store.last_rows - store.first_rows
-    lows, highs = store.states.aminmax(dim=0) if store.goal_columns else ([], [])
+    lows, highs = store.states.aminmax(dim=0)
     return {
         "dataset": data.source,
         "origin": data.dataset.origin,

@@ -10,6 +10,7 @@ from mgda_pl.cli import COMMANDS
 from mgda_pl.cli.report import report
 from mgda_pl.errors import UserError, require, require_positive
 from mgda_pl.runs.folder import sole_use
+from mgda_pl.runs.tracking import Tracker
 from mgda_pl.study.ledger import Ledger, Run
 from mgda_pl.study.plan import Study
 from mgda_pl.study.runner import make_runs, plan_runs
@@ -37,9 +38,9 @@ def run(args: Sequence[str], started: float) -> None:
         raise UserError(f"--only is not a regular expression: {error}") from error
 
     study, name = Study.read(options.config, options.budget), Path(options.config).stem
-    runs, plan = plan_runs(study, _joined(extra), group=name)
+    runs, plan, wandb = plan_runs(study, _joined(extra), group=name)
     chosen = [run for run in runs if wanted.search(run.name)]
-    require(chosen, f"no run's name holds '{options.only}'; they are like '{runs[0].name if runs else ''}'")
+    require(chosen, f"no run's name holds '{options.only}'; they are like '{runs[0].name}'")
 
     def open_workers(waiting: Sequence[Run]) -> Workers:
         return RayWorkers(options.ray, options.jobs, waiting) if options.ray else LocalWorkers(options.jobs, waiting)
@@ -51,7 +52,11 @@ def run(args: Sequence[str], started: float) -> None:
             ledger = Ledger(folder)
             ledger.write_plan(plan)
             failed = make_runs(chosen, ledger, open_workers)
-            report(ledger)
+            results = report(ledger)
+            if wandb.enabled:
+                tracker = Tracker(wandb, folder, {"title": study.title}, {"kind": "report"})
+                tracker.start()
+                tracker.finish(folder, 0, results.rows())
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
     require(not failed, f"{len(failed)} of {len(chosen)} runs failed; their logs are in {folder / 'runs'}")

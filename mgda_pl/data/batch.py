@@ -12,6 +12,7 @@ from mgda_pl.data.samples import Samples
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import UserError
 from mgda_pl.networks.encoders import PixelFeatures
+from mgda_pl.networks.features import StateFeatures
 from mgda_pl.networks.policy import Policy
 from mgda_pl.pixels.settings import PixelSettings
 from mgda_pl.pixels.views import sample_images
@@ -67,7 +68,8 @@ class Batch:
     @cached_property
     def goal_pairs(self) -> tuple[Tensor, Tensor]:
         """(g, g) and (φ(s), g), for a discriminator."""
-        scaled = self.policy.features.scaled_goal  # type: ignore[union-attr]
+        assert isinstance(self.policy.features, StateFeatures)
+        scaled = self.policy.features.scaled_goal
         goal = scaled(self.goal)
         return torch.cat([goal, goal], dim=1), torch.cat([scaled(self.achieved_goal), goal], dim=1)
 

@@ -182,10 +182,11 @@ class GoalData(LightningDataModule):
         """The dataset's environment, with logged goals in case it sets none, so that `test` needs no data."""
         if not self.dataset.environment:
             return None
-        store = self.dataset.trajectories
+        if self.has_images:
+            return self.dataset.environment | {"goals": [], "radius": 0.0}
+        store = self.trajectories
         rows = store.typical_rows[:: 1 + len(store.typical_rows) // LOGGED_GOALS]
-        radius = 0.0 if self.has_images else self.goal_radius
-        return self.dataset.environment | {"goals": store.goals[rows + 1].tolist(), "radius": radius}
+        return self.dataset.environment | {"goals": store.goals[rows + 1].tolist(), "radius": self.goal_radius}
 
     def typical_images(self) -> Tensor:
         """Unshifted samples, the same for every seed and rank."""

@@ -24,7 +24,8 @@ class Camera:
         import mujoco
 
         self.mujoco = mujoco
-        self.model = model = (env or maze.make_env()).unwrapped.model
+        simulator: Any = (env or maze.make_env()).unwrapped
+        self.model = model = simulator.model
         centre, width = framing(maze.layout)
         self.data = mujoco.MjData(model)
         self.lens = mujoco.MjvCamera()

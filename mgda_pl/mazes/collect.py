@@ -1,13 +1,15 @@
 """Collects a built-in dataset on all cores."""
 
 import math
+import shutil
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from mgda_pl.cache import cached_arrays
+from mgda_pl.cache import cache_root, cached_arrays, save_arrays
 from mgda_pl.mazes import MAZES
 
 # Chunks are seeded one by one, so the data does not depend on the number of cores,
@@ -17,16 +19,22 @@ CHUNK_EPISODES = 120
 RECIPE_VERSION = 1
 # Below this, starting worker processes takes longer than the work.
 PARALLEL_FROM_TRANSITIONS = 200_000
+# Workers leave soon, also when a kill has orphaned them.
+IDLE_SECONDS = 3
 
 Arrays = dict[str, np.ndarray]
 
 
 def maze_dataset(name: str, transitions: int, seed: int) -> Arrays:
     key = {"dataset": name, "transitions": transitions, "seed": seed, "recipe": RECIPE_VERSION}
-    return cached_arrays("datasets", key, lambda: collect(name, transitions, seed))
+    # Chunks are kept until the dataset is whole, so a killed collection goes on where it stopped.
+    kept = cache_root() / "datasets" / f".chunks-{name}-{transitions}-{seed}-{RECIPE_VERSION}"
+    arrays = cached_arrays("datasets", key, lambda: collect(name, transitions, seed, kept=kept))
+    shutil.rmtree(kept, ignore_errors=True)
+    return arrays
 
 
-def collect(name: str, transitions: int, seed: int, workers: int = -1) -> Arrays:
+def collect(name: str, transitions: int, seed: int, workers: int = -1, kept: Path | None = None) -> Arrays:
     """Exactly `transitions` steps: the last episode is cut short if need be."""
     from joblib import Parallel, delayed
 
@@ -37,8 +45,8 @@ def collect(name: str, transitions: int, seed: int, workers: int = -1) -> Arrays
         while collected < transitions:
             wanted = math.ceil((transitions - collected) * len(chunks) / collected) if chunks else 1
             numbers = range(len(chunks), len(chunks) + wanted)
-            pool = Parallel(jobs if wanted > 1 else 1, return_as="generator")
-            for chunk in pool(delayed(_collect_chunk)(name, seed, number) for number in numbers):
+            pool = Parallel(jobs if wanted > 1 else 1, return_as="generator", idle_worker_timeout=IDLE_SECONDS)
+            for chunk in pool(delayed(_chunk)(name, seed, number, kept) for number in numbers):
                 chunks.append(chunk)
                 collected += len(chunk["terminals"]) - CHUNK_EPISODES
                 bar.update(min(collected, transitions) - bar.n)
@@ -48,6 +56,18 @@ def collect(name: str, transitions: int, seed: int, workers: int = -1) -> Arrays
 @cache
 def _env(name: str) -> Any:
     return MAZES[name].make_env()
+
+
+def _chunk(name: str, seed: int, number: int, kept: Path | None) -> Arrays:
+    file = kept and kept / f"{number}.npz"
+    if file and file.exists():
+        with np.load(file) as stored:
+            return dict(stored)
+    chunk = _collect_chunk(name, seed, number)
+    if file:
+        file.parent.mkdir(exist_ok=True)
+        save_arrays(file, chunk)
+    return chunk
 
 
 def _collect_chunk(name: str, seed: int, number: int) -> Arrays:

@@ -94,7 +94,7 @@ class ResNetEncoder(JointEncoder):
 
 
 def _channels_last(network: nn.Module) -> nn.Module:
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 class Keypoints(nn.Module):

@@ -51,8 +51,8 @@ def contrastive_loss(earlier: Tensor, later: Tensor) -> Tensor:
 
 def embedded(trajectories: Trajectories) -> Trajectories:
     """The same episodes, with the embedding in place of any logged state."""
-    assert trajectories.frames
     trajectories = replace(trajectories, states=trajectories.states[:, :0], observation_size=0, goal_columns=())
+    assert trajectories.frames
     key = {"frames": trajectories.frames.fingerprint, "data": trajectories.fingerprint, "version": EMBEDDING_VERSION}
     points = cached_arrays("embeddings", key, lambda: {"points": _embed(trajectories)})["points"]
     states = torch.from_numpy(points).to(trajectories.device)

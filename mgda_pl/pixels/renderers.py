@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -43,7 +44,7 @@ def rendered_frames(maze: Maze, renderer: Renderer, positions: Tensor) -> Frames
     points = positions.contiguous().numpy()
 
     def write(folder: Path) -> None:
-        require_disk_space(folder, len(points) * np.prod(IMAGE), "MuJoCo's frames", "lower data.transitions")
+        require_disk_space(folder, len(points) * math.prod(IMAGE), "MuJoCo's frames", "lower data.transitions")
         frames = np.lib.format.open_memmap(folder / "frames.npy", "w+", np.uint8, (len(points), *IMAGE))
         jobs = np.split(points, range(FRAMES_PER_JOB, len(points), FRAMES_PER_JOB))
         with tqdm(desc="Rendering in MuJoCo", total=len(points), unit="frame") as bar:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
@@ -27,11 +28,9 @@ class TopView:
     def _draw_walls(self) -> Tensor:
         samples = (torch.arange(SIDE * WALL_SAMPLES) + 0.5) / WALL_SAMPLES - SIDE / 2
         positions = self.centre.cpu() + samples[:, None] / self.pixels_per_unit.cpu()
-        rows, columns = (
-            cells.clip(0, count - 1)  # beyond the border there is only more wall
-            for cells, count in zip(self.layout.cells_at(positions.numpy()), self.layout.walls.shape, strict=True)
-        )
-        covered = avg_pool2d(torch.from_numpy(self.layout.walls[rows][:, columns]).float()[None], WALL_SAMPLES)
+        rows, columns = (cells + 1 for cells in self.layout.cells_at(positions.numpy()))
+        walls = np.pad(self.layout.walls, 1).take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+        covered = avg_pool2d(torch.from_numpy(walls).float()[None], WALL_SAMPLES)
         return torch.tensor(FLOOR).float().lerp(torch.tensor(WALL).float(), covered[0, ..., None]).round().byte()
 
     def draw(self, positions: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ class Stopwatch(Callback):
     def __init__(self) -> None:
         self.started = self.stopped = time.perf_counter()
 
-    def on_fit_start(self, *_: Any) -> None:
+    def on_fit_start(self, *_: Any) -> None:  # a run with no update left to make gets no further
         self.started = self.stopped = time.perf_counter()
 
-    on_train_start = on_fit_start
+    def on_train_start(self, *_: Any) -> None:
+        self.on_fit_start()
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.stopped = time.perf_counter()

@@ -50,10 +50,9 @@ class Tracker(Callback):
         run_id: str | None = None,
     ) -> None:
         """`labels`, such as the method, become tags and top-level config keys, by which dashboards group."""
-        self.run_id = run_id or secrets.token_hex(4)
         self.offline = settings.offline
         self.options: dict[str, Any] = {
-            "id": self.run_id,
+            "id": run_id or secrets.token_hex(4),
             "name": folder.name,
             "dir": folder,
             "project": settings.project,
@@ -66,17 +65,17 @@ class Tracker(Callback):
     def start(self) -> WandbLogger:
         import wandb
 
-        limits = {"init_timeout": START_SECONDS, "finish_timeout": FINISH_SECONDS}
+        limits = wandb.Settings(init_timeout=START_SECONDS, finish_timeout=FINISH_SECONDS)
         try:
             if not self.offline:
                 try:
-                    self.run = wandb.init(**self.options, resume="allow", settings=wandb.Settings(**limits))
+                    self.run = wandb.init(**self.options, resume="allow", settings=limits)
                     return WandbLogger(experiment=self.run)
                 except wandb.Error as error:
                     reason = " ".join(str(error).split())
                     print(f"W&B did not start ({reason}). Logging offline, for `wandb sync`.", file=sys.stderr)
                     wandb.teardown()
-            self.run = wandb.init(**self.options, mode="offline", settings=wandb.Settings(**limits))
+            self.run = wandb.init(**self.options, mode="offline", settings=limits)
         except wandb.Error as error:
             raise UserError(f"W&B did not start, even offline ({error})") from error
         return WandbLogger(experiment=self.run)
@@ -104,7 +103,7 @@ class Tracker(Callback):
         self.run.finish()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"run_id": self.run_id}
+        return {"run_id": self.run.id if hasattr(self, "run") else self.options["id"]}  # a sweep sets its own
 
     @staticmethod
     def stored_id(checkpoint: Mapping[str, Any]) -> str | None:

@@ -63,7 +63,7 @@ class Study:
 
     def __post_init__(self) -> None:
         self.title = str(self.title)
-        self.configs, self.seeds = (one if isinstance(one, list) else [one] for one in (self.configs, self.seeds))
+        self.configs, self.seeds = _listed(self.configs), _listed(self.seeds)
         require(self.command in ("fit", "explore"), f"command must be fit or explore, not {self.command}")
         require(isinstance(self.grid, dict) and self.grid, "grid must map each axis to its values")
         require(isinstance(self.settings, dict), "settings must map names, such as trainer.max_steps, to values")
@@ -107,8 +107,7 @@ class Study:
         for axis, value in point.items():
             if isinstance(self.grid[axis], dict):
                 changes = _dotted(self.grid[axis][value] or {})
-                more = changes.pop("configs", [])
-                configs += more if isinstance(more, list) else [more]
+                configs += _listed(changes.pop("configs", []))
                 settings |= changes
             elif axis not in placeholders:
                 settings[axis] = value
@@ -130,8 +129,12 @@ def label(value: Any) -> str:
 
 def matches(entry: dict[str, Any], labels: Labels) -> bool:
     """Whether each axis that the entry names has its value, or one of its values."""
-    wanted = {axis: one if isinstance(one, list) else [one] for axis, one in entry.items() if axis != "success"}
+    wanted = {axis: _listed(one) for axis, one in entry.items() if axis != "success"}
     return all(labels[axis] in (label(entry[axis]), *map(label, values)) for axis, values in wanted.items())
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _dotted(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -4,13 +4,15 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from mgda_pl.config_files import expand_arguments
-from mgda_pl.errors import UserError
+from mgda_pl.errors import UserError, require
+from mgda_pl.runs.tracking import WandbSettings
 from mgda_pl.study.ledger import Ledger, Run
 from mgda_pl.study.plan import Study
 from mgda_pl.study.workers import LOG, Workers
@@ -18,26 +20,31 @@ from mgda_pl.study.workers import LOG, Workers
 SEED_OPTION = {"fit": "--seed_everything", "explore": "--seed"}
 
 
-def plan_runs(study: Study, extra: Sequence[str], group: str) -> tuple[list[Run], dict[str, Any]]:
-    """Every run, seed by seed so that tables fill evenly, and the plan that the report reads.
+def plan_runs(study: Study, extra: Sequence[str], group: str) -> tuple[list[Run], dict[str, Any], WandbSettings]:
+    """Every run, seed by seed so that tables fill evenly, the plan that the report reads, and where runs log.
 
     Each cell's settings are checked here, so a misspelt one stops the study before any run starts.
     """
     check = import_module(f"mgda_pl.cli.{study.command}").check
     runs, cells = [], []
+    require(study.cells(), f"{study.title} excludes all of its runs")
     for cell in study.cells():
         try:
             arguments = expand_arguments([*cell.arguments, *extra])
-            data_digest = check(arguments)
+            data_digest, wandb = check(arguments)
         except UserError as error:
             raise UserError(f"{study.title}, for {' '.join(cell.labels.values())}: {error}") from error
         keys = [_key(cell.labels, seed, [study.command, data_digest, *arguments]) for seed in study.seeds]
         for key, seed in zip(keys, study.seeds, strict=True):
-            own = [*arguments, f"{SEED_OPTION[study.command]}={seed}", f"--wandb.group={json.dumps(group)}"]
+            own = [*arguments, f"{SEED_OPTION[study.command]}={seed}", f"--wandb.group={group}"]
             runs.append(Run(key, cell.labels, seed, study.command, own))
         cells.append({"labels": cell.labels, "published": study.published_success(cell.labels), "runs": keys})
     about = {"title": study.title, "budget": study.budget, "command": study.command, "axes": study.axes}
-    return sorted(runs, key=lambda run: study.seeds.index(run.seed)), about | {"seeds": study.seeds, "cells": cells}
+    return (
+        sorted(runs, key=lambda run: study.seeds.index(run.seed)),
+        about | {"seeds": study.seeds, "cells": cells},
+        replace(wandb, group=group),
+    )
 
 
 def _key(labels: dict[str, str], seed: int, settings: list[str]) -> str:

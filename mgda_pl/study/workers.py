@@ -1,5 +1,6 @@
 """Where a study's runs go: processes on this machine, or a Ray cluster. Each run has a process of its own."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -115,7 +116,7 @@ class RayWorkers(Workers):
 
         self.ray = ray
         try:
-            ray.init(address, logging_level="ERROR")
+            ray.init(address, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise UserError(f"no Ray cluster answers at {address}: {error}") from error
         resources = ray.cluster_resources()

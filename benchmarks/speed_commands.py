@@ -1,0 +1,120 @@
+"""The cases of speed.py that go through train.py, as users type it."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+REPEATS = 3
+Figures = dict[str, float]
+Case = Iterator[tuple[str, Figures]]
+
+
+def command(line: str) -> Figures:
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        # Through a small process, since Linux counts a parent's size at the fork toward the child's peak.
+        timer = "import os, sys; print(*os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, sys.argv[1:]), 0)[2][2:3])"
+        subprocess.run(
+            [sys.executable, "-c", timer, sys.executable, "train.py", *line.split()], cwd=ROOT, stdout=log, stderr=log
+        )
+        wall = time.perf_counter() - started
+        log.seek(0)
+        *output, peak = log.read().splitlines()
+    if any(text.startswith(("error: ", "Traceback")) for text in output):
+        sys.exit("\n".join([line, *output[-20:]]))
+    return {"wall_seconds": wall, "peak_gigabytes": int(peak) * 1024 / 1e9}
+
+
+def run(line: str, output_option: str = "--trainer.default_root_dir") -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        figures = command(f"{line} {output_option} {folder}")
+        results = json.loads(next(Path(folder).rglob("results.json")).read_text())
+    figures |= {f"{phase}_seconds": seconds for phase, seconds in results["seconds"].items()}
+    return figures | (
+        {"updates_per_second": results["updates"] / results["seconds"]["train"]} if "updates" in results else {}
+    )
+
+
+def median(runs: list[Figures]) -> Figures:
+    return {name: statistics.median(one[name] for one in runs) for name in runs[0]}
+
+
+def machine() -> tuple[str, Figures]:
+    import torch
+
+    matrix, seconds = torch.randn(2048, 2048), []
+    for _ in range(12):
+        started = time.perf_counter()
+        matrix @ matrix
+        seconds.append(time.perf_counter() - started)
+    return "machine", {
+        "matmul_gflops": 2 * 2048**3 / statistics.median(seconds) / 1e9,
+        "cores": torch.get_num_threads(),
+    }
+
+
+def recipes(scratch: Path) -> Case:
+    yield machine()
+    yield "--help", median([command("--help") for _ in range(REPEATS)])
+    yield "stitch.yaml, first run", run("fit --config configs/stitch.yaml")
+    yield "stitch.yaml, cached", run("fit --config configs/stitch.yaml")
+    yield "a policy that fails throughout Large", run("fit --config configs/stitch.yaml --trainer.max_steps 1")
+    yield "stitch_vision.yaml, first run", run("fit --config configs/stitch_vision.yaml")
+
+
+def dwsl(scratch: Path) -> Case:
+    yield machine()
+    for maze, updates in (("umaze", 1500), ("large", 500)):
+        line = f"fit --config configs/state_{maze}_dwsl.yaml --trainer.max_steps {updates} --data.tasks none"
+        yield f"{maze}, first run", run(line)
+        yield maze, median([run(line) for _ in range(REPEATS)])
+    settings = "{trainer.max_steps: 4000, data.tasks: none, evaluation.every: 0}"
+    (scratch / "rate.yaml").write_text(
+        f"{{configs: configs/state_umaze_dwsl.yaml, settings: {settings}, grid: {{data.seed: [0]}}, seeds: [0, 1]}}"
+    )
+    study = command(f"study --config {scratch}/rate.yaml --output {scratch}/study")
+    training = max(
+        json.loads(file.read_text())["seconds"]["train"] for file in scratch.glob("study/runs/*/*/results.json")
+    )
+    yield "a study of two Umaze runs", study | {"updates_per_second": 8000 / training}
+
+
+def flagship(scratch: Path) -> Case:
+    yield machine()
+    line = "fit --config configs/vision_large_smore.yaml"
+    yield "20 updates, first run", command(f"{line} --trainer.max_steps 20 --trainer.default_root_dir {scratch}/first")
+    yield "resumed to 30", run(f"{line} --trainer.max_steps 30 --ckpt_path {next(scratch.glob('first/*/last.ckpt'))}")
+
+
+def hundred_million(scratch: Path) -> Case:
+    """10⁶ collected transitions, tiled. The small dynamics model saves minutes, and changes neither figure."""
+    from mgda_pl.mazes.collect import maze_dataset
+
+    arrays = maze_dataset("pointmaze-large", 1_000_000, 0)
+    for tiles in (1, 100):
+        (folder := scratch / f"{tiles}").mkdir()
+        for key in ("observations", "actions", "terminals"):
+            np.save(folder / f"{key}.npy", np.concatenate([arrays[key]] * tiles))
+        os.sync()
+        data = f"--data.dataset {folder} --data.goal_columns [0,1] --data.tasks pointmaze-large --evaluation.episodes 1"
+        paper = "--config configs/state_large_dwsl.yaml --augment.dynamics.hidden [32] --trainer.max_steps 500"
+        yield f"DWSL with MGDA, {tiles}e6", run(f"fit {paper} {data}")
+        yield f"stitch.yaml, {tiles}e6", run(f"fit --config configs/stitch.yaml --trainer.max_steps 2000 {data}")
+
+
+def exploration(scratch: Path) -> Case:
+    line = "explore --config configs/agme/arm_{}.yaml --trials {}"
+    yield "100,000 state trials", run(line.format("state", 100_000), "--output")
+    yield "20,000 camera trials", run(line.format("camera", 20_000), "--output")
+
+
+CASES = {case.__name__: case for case in (recipes, dwsl, flagship, hundred_million, exploration)}
