@@ -37,7 +37,8 @@ def export_policy(policy: Policy, folder: Path) -> None:
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
             program = torch.export.export(policy.eval().requires_grad_(False), examples, dynamic_shapes=batch)
-            for node in program.graph.nodes:
+            graphs = (part.graph for part in program.graph_module.modules() if isinstance(part, torch.fx.GraphModule))
+            for node in (node for graph in graphs for node in graph.nodes):
                 node.meta.pop("stack_trace", None)  # it holds this machine's paths, as ONNX's copy of it does
             with (partial / "policy.pt2").open("wb") as stream:
                 torch.export.save(program, stream)

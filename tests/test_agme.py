@@ -46,7 +46,7 @@ class Drift(gymnasium.Env):
         return self.position, 0.0, False, False, {}
 
 
-gymnasium.register("Drift-v0", f"{__name__}:Drift", max_episode_steps=4, disable_env_checker=True)
+gymnasium.register("Drift-v0", Drift, max_episode_steps=4, disable_env_checker=True)
 
 
 @pytest.fixture(autouse=True)

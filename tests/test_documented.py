@@ -1,20 +1,25 @@
 """What the docs and past releases promise."""
 
 import re
+import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
+from conftest import results_of
 
 from mgda_pl import load_policy
+from mgda_pl.mazes.collect import maze_dataset
+from mgda_pl.study.plan import Study
+from mgda_pl.study.runner import plan_runs
 
 TESTS = Path(__file__).parent
 
 
 def test_the_extension_example_runs(tmp_path, monkeypatch):
-    page = (TESTS.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     example = {"__name__": "example"}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example)
+    exec(python_in("architecture.md"), example)
     assert abs(example["trainer"].callback_metrics["augment/rate"] - 0.5) < 0.02
     assert load_policy("policy.ckpt")([-1, 1, 0, 0], [0, 1])[0] > 0.2
 
@@ -26,3 +31,37 @@ def test_a_version_1_checkpoint_gives_the_same_actions_and_resumes(cli):
     assert cli(
         f"fit --config configs/stitch.yaml {settings} --data.tasks none --trainer.max_steps 101 --ckpt_path", checkpoint
     )
+
+
+def python_in(page):
+    return re.search(r"```python\n(.*?)```", (TESTS.parent / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_arrays_in_and_a_policy_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("logs.npz", **maze_dataset("pointmaze-umaze", 20_000, 0))
+    example = {}
+    exec(python_in("data.md").replace("8000", "400"), example)
+    # From the far end of the lower arm, the way to the upper one starts to the right.
+    assert example["policy"]([-1, -1, 0, 0], [-1, 1])[0] > 0.3
+
+
+def test_the_arm_tutorial_goes_from_recording_to_an_exported_policy(cli, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["record_arm.py", "600"])
+    dataset = runpy.run_path(str(TESTS.parent / "examples" / "record_arm.py"))["name"]
+    cli(f"inspect --data.dataset {dataset}")
+    assert "off: the goal follows" in cli.output
+    run = cli(
+        f"fit --data.dataset {dataset} --model.hidden [128,128] --trainer.max_steps 1000 --evaluation.episodes 40"
+    )
+    assert "Chain is off" in cli.output and results_of(run)["success_rate"] >= 0.5
+    cli("export --ckpt_path", run / "last.ckpt")
+    example = {}
+    exec(python_in("arm.md").replace("runs/NAME", str(run)), example)
+    assert np.linalg.norm(example["seen"]["achieved_goal"] - example["seen"]["desired_goal"]) < 0.15
+
+
+def test_the_example_study_file_is_valid(tmp_path):
+    page = (TESTS.parent / "docs" / "studies.md").read_text(encoding="utf-8")
+    (tmp_path / "rates.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    assert len(plan_runs(Study.read(str(tmp_path / "rates.yaml")), [], "rates")[0]) == 6

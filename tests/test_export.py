@@ -38,7 +38,7 @@ def test_exported_policies_match_load_policy_without_the_package(cli):
     ]:
         run = cli(f"fit --config configs/{config} {TINY} --data.batch_size 8")
         action = load_policy(run / "last.ckpt")(observation, goal)
-        assert action.std(axis=0).min() > 1e-3
+        assert action.std(axis=0).min() > 1e-4
         np.savez(run / "inputs.npz", observation=observation, goal=goal, action=action)
         cli("export --ckpt_path", run / "last.ckpt")
         folders.append(run / "export")

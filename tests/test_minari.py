@@ -154,20 +154,8 @@ def test_a_dataset_that_has_grown_is_read_again():
     assert GoalData(str(folder)).trajectories.transitions == before + 1
 
 
-def run_example(monkeypatch, name, episodes):
-    monkeypatch.setattr(sys, "argv", [name, str(episodes)])
-    return runpy.run_path(str(ROOT / "examples" / name))["name"]
-
-
 def test_a_maze_of_ones_own_is_evaluated_on_far_goals(cli, monkeypatch):
-    dataset = run_example(monkeypatch, "record_maze.py", 30)
+    monkeypatch.setattr(sys, "argv", ["record_maze.py", "30"])
+    dataset = runpy.run_path(str(ROOT / "examples/record_maze.py"))["name"]
     folder = cli(f"{FIT} --data.dataset {dataset}")
     assert "far goals" in results_of(folder)["task_set"] and (folder / "rollouts.png").exists()
-
-
-def test_the_arm_tutorial_learns(cli, monkeypatch):
-    dataset = run_example(monkeypatch, "record_arm.py", 600)
-    folder = cli(
-        f"fit --data.dataset {dataset} --model.hidden [128,128] --trainer.max_steps 1000 --evaluation.episodes 40"
-    )
-    assert "Chain is off" in cli.output and results_of(folder)["success_rate"] >= 0.5

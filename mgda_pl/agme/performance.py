@@ -44,7 +44,8 @@ def draw_goals(scenario: Scenario, settings: GoalSettings, seed: int) -> Goals |
         drawn = []
         for number in range(settings.count):
             options = {"render_goal": True} if by_camera else None
-            observation, info = env.reset(seed=GOAL_SEEDS + seed * settings.count + number, options=options)
+            with scenario.named_faults():
+                observation, info = env.reset(seed=GOAL_SEEDS + seed * settings.count + number, options=options)
             if by_camera and "goal_rendered" not in info:
                 return None
             goal = as_outcome(observation["desired_goal"])

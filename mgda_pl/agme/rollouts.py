@@ -15,11 +15,15 @@ def save_rollouts(scenario: EnvironmentScenario, repertoire: Repertoire, most: i
     """Trials are run again with their own seeds, which spares exploration from keeping every step of them."""
     trials = np.linspace(0, len(repertoire) - 1, min(most, len(repertoire))).round().astype(int)
     parameters, seeds = repertoire.arrays["parameters"], repertoire.arrays["seeds"]
-    episodes = (_buffer(scenario.episode(parameters[trial], int(seeds[trial]))) for trial in trials)
+
+    def replay(trial: int) -> Any:
+        with scenario.named_faults():
+            return _buffer(scenario.episode(parameters[trial], int(seeds[trial])))
+
     about = {"algorithm_name": repertoire.about["explorer"], "description": f"{scenario.name}, explored by mgda-pl."}
     # A shorter run of the same exploration may have left its own. It goes once the new ones are whole.
     fresh = folder.with_name(f"{folder.name}-{len(repertoire)}-{len(trials)}")
-    write_minari(fresh, "mgda-pl/explored-v0", scenario.env, episodes, about)
+    write_minari(fresh, "mgda-pl/explored-v0", scenario.env, map(replay, trials), about)
     shutil.rmtree(folder, ignore_errors=True)
     fresh.rename(folder)
     fresh.with_name(f".{fresh.name}.lock").unlink(missing_ok=True)

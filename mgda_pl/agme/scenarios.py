@@ -2,6 +2,8 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,13 +42,19 @@ class Scenario(ABC):
     @abstractmethod
     def _outcome(self, parameters: np.ndarray, seed: int) -> Outcome: ...
 
-    def run(self, parameters: np.ndarray, seed: int) -> Outcome:
+    @contextmanager
+    def named_faults(self) -> Iterator[None]:
+        """Around the user's own code."""
         try:
-            seen, true = self._outcome(parameters.copy(), seed)
+            yield
         except UserError:
             raise
-        except Exception as error:  # the user's own code
-            raise UserError(f"{self.name} raised {type(error).__name__}: {error}") from error
+        except Exception as error:
+            raise UserError(f"{self.name} raised {type(error).__name__}: {' '.join(str(error).split())}") from error
+
+    def run(self, parameters: np.ndarray, seed: int) -> Outcome:
+        with self.named_faults():
+            seen, true = self._outcome(parameters.copy(), seed)
         require(seen.size, f"{self.name} gave an empty outcome")
         require(np.isfinite(seen).all() and np.isfinite(true).all(), f"{self.name} gave NaN or infinity as its outcome")
         return Outcome(self._through_sensor(seen, seed), true)

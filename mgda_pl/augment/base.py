@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mgda_pl.data import Block, GoalData, Samples
 from mgda_pl.data.samples import random_uniform
-from mgda_pl.errors import require_fraction
+from mgda_pl.errors import UserError, require_fraction
 from mgda_pl.metrics import log_metrics, passed_multiple
 
 
@@ -62,7 +62,11 @@ class Augmentation(Callback, ABC):
         return torch.stack([left[owners], entered[owners]], dim=1), owners
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.prepare(trainer.datamodule)  # type: ignore[attr-defined]
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        try:
+            self.prepare(data)
+        except UserError as error:
+            raise UserError(f"{self.name} on {data.source}: {error}") from error
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, block: Block, batch_idx: int) -> None:
         self._updates_before = trainer.global_step

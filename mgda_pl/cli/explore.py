@@ -121,7 +121,7 @@ def _explore(exploration: Exploration, folder: RunFolder, about: dict[str, Any],
                 saved_at = time.monotonic()
     except UserError as error:
         kept = f". The {exploration.done:,} trials so far are kept in {folder.path}" * bool(exploration.done)
-        raise UserError(f"{' '.join(str(error).split())}, at trial {exploration.done + 1:,}{kept}") from error
+        raise UserError(f"{error}, at trial {exploration.done + 1:,}{kept}") from error
     finally:
         if exploration.done:
             exploration.repertoire(about).save(folder.path / FILE)

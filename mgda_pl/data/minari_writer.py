@@ -1,6 +1,7 @@
 """Writes episodes as a Minari dataset, for exchange."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from tqdm.auto import tqdm
 
 from mgda_pl.cache import write_whole
 from mgda_pl.data.minari_format import TASKS_KEY, minari_folder
+from mgda_pl.environments import entry_point_name
 from mgda_pl.mazes import MAZES, Maze
 
 EPISODES_PER_WRITE = 1000
@@ -22,7 +24,8 @@ def write_minari(folder: Path, dataset_id: str, env: Any, episodes: Iterable[Any
 
     def write(partial: Path) -> None:
         spaces = env.observation_space, env.action_space
-        storage = MinariStorage.new(partial / "data", *spaces, env.spec, jpeg_encoding=False)
+        spec = replace(env.spec, entry_point=entry_point_name(env.spec))
+        storage = MinariStorage.new(partial / "data", *spaces, spec, jpeg_encoding=False)
         waiting = iter(tqdm(episodes, desc=f"Writing {dataset_id}", unit="episode"))
         while some := list(islice(waiting, EPISODES_PER_WRITE)):
             storage.update_episodes(some)

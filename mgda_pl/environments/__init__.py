@@ -46,3 +46,9 @@ def make_env(name: str | EnvSpec, **options: Any) -> gymnasium.Env:
         if model.parent == Path(tempfile.gettempdir()):
             model.unlink(missing_ok=True)
     return env
+
+
+def entry_point_name(spec: EnvSpec) -> str:
+    """As text, also where a class was registered directly."""
+    entry: Any = spec.entry_point
+    return entry if isinstance(entry, str) else f"{entry.__module__}:{getattr(entry, '__qualname__', '')}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mgda_pl.environments import register_environments
+from mgda_pl.environments import entry_point_name, register_environments
 from mgda_pl.errors import UserError, require
 from mgda_pl.evaluation.environment_tasks import RecoveredTasks
 from mgda_pl.evaluation.tasks import MazeTasks, Tasks, far_pairs
@@ -48,7 +48,8 @@ def _spec(stated: dict[str, Any], trusted: bool) -> Any:
     if not trusted:
         known = registry.get(name)
         require(
-            known and known.entry_point == stated["entry_point"], f"{name} is not a registered environment. {TRUST}"
+            known and entry_point_name(known) == stated["entry_point"],
+            f"{name} is not a registered environment. {TRUST}",
         )
         assert known
         for key, value in options.items():
