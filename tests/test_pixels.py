@@ -319,8 +319,9 @@ def test_a_pixel_policy_names_what_is_wrong_with_its_input(cli, log):
     frame = log["observations"][0]
     stack = policy.frame_stack()(frame)
     assert policy(np.stack([stack] * 3), frame).shape == (3, 2)
+    with pytest.warns(UserWarning, match="frame_stack"):
+        assert np.array_equal(policy(frame, frame), policy(stack, frame))
     for observation, goal, cure in [
-        (frame, frame, "frame_stack"),
         (stack, frame / 255, "uint8"),
         (stack, frame.transpose(2, 0, 1), "channels last"),
         (stack, frame[::2], "resize"),

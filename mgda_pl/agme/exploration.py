@@ -49,7 +49,9 @@ class Exploration:
         basis = NO_BASIS if is_random else self.explorer.choose(rng)
         if basis == NO_BASIS:
             return basis, rng.uniform(low, high)
-        noise = settings.noise * (1 if settings.faithful else settings.noise_spread ** (2 * size - 1))
+        noise = (settings.noise or self.kind.noise) * (
+            1 if settings.faithful else settings.noise_spread ** (2 * size - 1)
+        )
         moved = self.arrays["parameters"][basis] + noise * (high - low) * rng.standard_normal(len(low))
         return basis, np.minimum(np.maximum(moved, low), high)
 

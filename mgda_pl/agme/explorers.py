@@ -13,6 +13,9 @@ SPREAD_SAMPLES = 32
 
 
 class Explorer(ABC):
+    noise = 0.03
+    """The best on the tuning seed: see configs/studies/agme_tuning.yaml."""
+
     def __init__(self, settings: SearchSettings, outcomes: np.ndarray) -> None:
         """`outcomes` has a row for every trial, and is filled as they are made."""
         self.settings, self.outcomes = settings, outcomes
@@ -39,6 +42,8 @@ class RandomPolicies(Explorer):
 
 class SkillBabbling(Explorer):
     """After Reinhart (2016): aim near a known outcome, and try what the skill gives for that."""
+
+    noise = 0.06
 
     def choose(self, rng: np.random.Generator) -> int:
         known = self.outcomes[rng.integers(len(self.index), size=SPREAD_SAMPLES)].astype(np.float32)

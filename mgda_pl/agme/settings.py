@@ -52,21 +52,22 @@ class SearchSettings:
     """How explorers choose and perturb policies.
 
     Args:
-        noise: The deviation of the perturbation, as a share of each parameter's range.
+        noise: The deviation of the perturbation, as a share of each parameter's range. Default: the explorer's own.
         neighbours: k. An outcome's isolation is its mean distance to this many others.
         patience: An outcome's isolation counts half once it has been the basis goal this often.
         noise_spread: Each trial's noise is up to this many times smaller or larger.
         random_share: The share of trials that try a uniformly random policy.
-        target_noise: Of skill babbling's targets, as a share of the outcomes' spread so far.
+        target_noise: Of skill babbling's targets, as a multiple of the outcomes' spread so far. A large one
+            aims at the edge of what is known.
         faithful: The published rules: without patience, noise_spread or random_share.
     """
 
-    noise: float = 0.03
+    noise: float | None = None
     neighbours: int = 5
-    patience: float = 5.0
+    patience: float = 8.0
     noise_spread: float = 2.0
     random_share: float = 0.05
-    target_noise: float = 1.0
+    target_noise: float = 128.0
     faithful: bool = False
 
     def __post_init__(self) -> None:

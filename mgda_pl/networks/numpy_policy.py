@@ -1,6 +1,7 @@
 """A trained policy as users call it."""
 
 import math
+import warnings
 from collections import deque
 
 import numpy as np
@@ -9,6 +10,11 @@ from numpy.typing import ArrayLike
 
 from mgda_pl.errors import require
 from mgda_pl.networks.policy import Policy, input_shapes
+
+LONE_FRAME = (
+    "this policy takes a stack of frames, so a lone one counts as an episode's first, with no motion. "
+    "During a rollout use `stack = policy.frame_stack()`, and pass `stack(frame)`"
+)
 
 
 class FrameStack:
@@ -64,9 +70,10 @@ class NumpyPolicy:
     def _checked_images(self, name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         require(array.dtype == np.uint8, f"{name} holds {array.dtype}; pass images as uint8, from 0 to 255")
         given, cure = array.shape[-3:], "resize it"
-        if given == self.goal_shape:
-            cure = "keep the frame stack with `stack = policy.frame_stack()`, and pass `stack(frame)`"
-        elif given == (shape[2], *shape[:2]):
+        if given == self.goal_shape != shape:
+            warnings.warn(LONE_FRAME, stacklevel=4)
+            return np.tile(array, shape[2] // given[2])
+        if given in ((channels, *shape[:2]) for channels in (shape[2], self.goal_shape[2])):
             cure = "put the channels last with numpy.moveaxis(image, -3, -1)"
         elif array.shape[-2:] == shape[:2] and shape[2] == 1 != given[-1]:
             cure = "add the channel axis with image[..., None]"
