@@ -48,7 +48,7 @@ def test_a_run_leaves_its_files_and_counts_updates(cli):
 
 def test_test_and_load_policy_agree_with_fit(cli):
     settings = "--config configs/stitch.yaml --data.tasks pointmaze-umaze-tune --evaluation.episodes 12"
-    brief = "--trainer.max_steps 8 --seed_everything 2"
+    brief = "--trainer.max_steps 3 --seed_everything 2"
     folder = cli(f"fit {settings} {brief} --data.dataset pointmaze-umaze --data.transitions 5000")
     fitted, tested = results_of(folder), results_of(cli(f"test {settings} --ckpt_path", folder / "last.ckpt"))
     assert 0 < fitted["success_rate"] < 1

@@ -50,7 +50,7 @@ def test_the_arm_tutorial_goes_from_recording_to_an_exported_policy(cli, monkeyp
     monkeypatch.setattr(sys, "argv", ["record_arm.py", "600"])
     dataset = runpy.run_path(str(TESTS.parent / "examples" / "record_arm.py"))["name"]
     cli(f"inspect --data.dataset {dataset}")
-    assert "off: the goal follows" in cli.output
+    assert "switched_off" in cli.output
     run = cli(
         f"fit --data.dataset {dataset} --model.hidden [128,128] --trainer.max_steps 1000 --evaluation.episodes 40"
     )

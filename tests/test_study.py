@@ -129,6 +129,15 @@ def test_shipped_studies_are_valid_at_each_budget(name):
         assert len({run.key for run in plan_runs(study, [], name)[0]}) == 2 * len(study.seeds)
 
 
+def test_where_a_run_is_logged_is_no_change_of_its_settings(study, tmp_path):
+    def keys(*extra):
+        study()
+        return [run.key for run in plan_runs(Study.read(f"{tmp_path}/mine.yaml"), extra, "mine")[0]]
+
+    assert keys() == keys("--config=configs/wandb.yaml", "--wandb.project=other")
+    assert keys() != keys('--config={"wandb": {"enabled": true}, "data": {"seed": 1}}')
+
+
 def test_recorded_results_open_and_report(cli, tmp_path):
     for name in ("study.json", "runs.jsonl"):
         (tmp_path / name).write_bytes((ROOT / "tests/stored/study1" / name).read_bytes())

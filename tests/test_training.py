@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -82,10 +83,11 @@ def test_mixed_precision_sees_each_updates_new_weights():
     "pixels", [PixelSettings(), PixelSettings(renderer="torch", shift=2)], ids=["states", "pixels"]
 )
 @pytest.mark.parametrize("kind", METHODS)
-def test_an_update_is_one_graph_that_never_reads_a_value_on_the_host(kind, pixels):
+def test_an_update_is_one_graph_that_never_reads_a_value_on_the_host(kind, pixels, monkeypatch):
     # Tensors on the meta device have no values, so any such read raises.
     data, method = GoalData("pointmaze-umaze", 5000, goal_radius=0.5, pixels=pixels), kind(hidden=[8])
     method.attach(data)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which knows no meta device
     samples = [field.to("meta") for field in draw(data, 16, method.stride)[0]]
     data.trajectories = data.trajectories.to(torch.device("meta"))
     trained = [parameter for parameter in method.to("meta").parameters() if parameter.requires_grad]

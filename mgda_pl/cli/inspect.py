@@ -32,7 +32,7 @@ def run(args: Sequence[str], started: float) -> None:
     folder.create(experiment.dump_config())
     folder.write_results(report, "inspect.json")
     folder.write("coverage.png", lambda file: plot_coverage(data.trajectories, file))
-    print(yaml.safe_dump(_brief(report), sort_keys=False, default_flow_style=None, allow_unicode=True, width=120))
+    print(yaml.safe_dump(_brief(report), sort_keys=False, default_flow_style=None, allow_unicode=True, width=200))
     print(f"Run folder: {folder.path}")
 
 
@@ -65,7 +65,7 @@ def _derived(data: GoalData, chain: Chain) -> dict[str, Any]:
         "clusters": data.clusters or derived_clusters(store),
         "chain": connectivity(move_graph(store, chain.clusters, chain.look_ahead))
         if chain.suits(data)
-        else f"off: {WHY_OFF}",
+        else {"switched_off": WHY_OFF},
     }
 
 

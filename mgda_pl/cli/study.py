@@ -24,7 +24,9 @@ def run(args: Sequence[str], started: float) -> None:
         epilog="Any other setting, such as --wandb.enabled true, goes to every run.",
         allow_abbrev=False,
     )
-    parser.add_argument("--config", required=True, help="the study file, such as configs/studies/smoke.yaml")
+    parser.add_argument(
+        "--config", action="append", required=True, help="the study file. Any later ones go to every run"
+    )
     parser.add_argument("--output", type=Path, help="its folder; the same one resumes it. Default: studies/NAME")
     parser.add_argument("--budget", help="one of the file's budgets, such as short or paper. Default: its first")
     parser.add_argument("--jobs", type=int, help="runs at once. Default: one per GPU, or else per core")
@@ -37,8 +39,11 @@ def run(args: Sequence[str], started: float) -> None:
     except re.error as error:
         raise UserError(f"--only is not a regular expression: {error}") from error
 
-    study, name = Study.read(options.config, options.budget), Path(options.config).stem
-    runs, plan, wandb = plan_runs(study, _joined(extra), group=name)
+    file, *overlays = options.config
+    study, name = Study.read(file, options.budget), Path(file).stem
+    runs, plan, wandb = plan_runs(
+        study, [*(f"--config={overlay}" for overlay in overlays), *_joined(extra)], group=name
+    )
     chosen = [run for run in runs if wanted.search(run.name)]
     require(chosen, f"no run's name holds '{options.only}'; they are like '{runs[0].name}'")
 

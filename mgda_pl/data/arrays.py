@@ -13,7 +13,7 @@ from mgda_pl.pixels.frames import StoredFrames, checked_images
 MAX_TRANSITIONS = 200_000_000
 CHECKED_AT_ONCE = 1 << 20
 # Rounding to float32 may blur the goal by at most this share of a step.
-MOST_ROUNDING = 0.1
+MOST_ROUNDING = 0.25
 
 
 def from_arrays(

@@ -150,8 +150,10 @@ class GoalData(LightningDataModule):
 
     @cached_property
     def goal_radius(self) -> float:
+        if self._goal_radius:
+            return self._goal_radius
         store = self.trajectories
-        return self._goal_radius or min(GOAL_RADIUS_IN_STEPS * store.mean_step, GOAL_RADIUS_IN_EXTENTS * store.extent)
+        return min(GOAL_RADIUS_IN_STEPS * store.mean_step, GOAL_RADIUS_IN_EXTENTS * store.extent)
 
     @property
     def observation_shape(self) -> dict[str, Any]:

@@ -18,16 +18,16 @@ class TopView:
 
     def __init__(self, layout: Layout, device: torch.device | str = "cpu") -> None:
         self.layout = layout
-        centre, width = framing(layout)
-        self.centre = torch.tensor(centre, dtype=torch.float32, device=device)
-        self.pixels_per_unit = torch.tensor([SIDE / width, -SIDE / width], dtype=torch.float32, device=device)
-        self.background = self._draw_walls().to(device)
+        middle, width = framing(layout)
+        centre, pixels_per_unit = torch.tensor(middle).float(), torch.tensor([SIDE / width, -SIDE / width]).float()
+        self.centre, self.pixels_per_unit = centre.to(device), pixels_per_unit.to(device)
+        self.background = self._draw_walls(centre, pixels_per_unit).to(device)
         self.window = torch.arange(math.ceil(2 * BALL_RADIUS + 1), device=device)
         self.ball = torch.tensor(BALL, dtype=torch.float32, device=device)
 
-    def _draw_walls(self) -> Tensor:
+    def _draw_walls(self, centre: Tensor, pixels_per_unit: Tensor) -> Tensor:
         samples = (torch.arange(SIDE * WALL_SAMPLES) + 0.5) / WALL_SAMPLES - SIDE / 2
-        positions = self.centre.cpu() + samples[:, None] / self.pixels_per_unit.cpu()
+        positions = centre + samples[:, None] / pixels_per_unit
         rows, columns = (cells + 1 for cells in self.layout.cells_at(positions.numpy()))
         walls = np.pad(self.layout.walls, 1).take(rows, 0, mode="clip").take(columns, 1, mode="clip")
         covered = avg_pool2d(torch.from_numpy(walls).float()[None], WALL_SAMPLES)

@@ -49,9 +49,16 @@ def plan_runs(study: Study, extra: Sequence[str], group: str) -> tuple[list[Run]
 
 def _key(labels: dict[str, str], seed: int, settings: list[str]) -> str:
     """Configs count by their contents. Where a run is logged does not change it."""
-    settings = [one for one in settings if not one.startswith(("--wandb.", '--config={"wandb"'))]
+    settings = [one for one in map(_without_wandb, settings) if one is not None]
     name = re.sub(r"[^A-Za-z0-9]+", "-", " ".join(labels.values())).strip("-").lower()[:60]
     return f"{name}-seed{seed}-{hashlib.sha256(json.dumps([seed, *settings]).encode()).hexdigest()[:10]}"
+
+
+def _without_wandb(argument: str) -> str | None:
+    if not argument.startswith("--config="):
+        return None if argument.startswith("--wandb.") else argument
+    config = {key: value for key, value in json.loads(argument.removeprefix("--config=")).items() if key != "wandb"}
+    return f"--config={json.dumps(config, ensure_ascii=False)}" if config else None
 
 
 def make_runs(runs: Sequence[Run], ledger: Ledger, open_workers: Callable[[Sequence[Run]], Workers]) -> list[Run]:
