@@ -15,6 +15,7 @@ from mgda_pl.data import Trajectories
 from mgda_pl.dynamics.module import Dynamics
 from mgda_pl.dynamics.settings import DynamicsSettings
 from mgda_pl.errors import require
+from mgda_pl.networks.matmul import fast_matmul
 from mgda_pl.progress import UpdateBar
 
 MODEL_VERSION = 1
@@ -104,6 +105,7 @@ def _report(model: Dynamics, trajectories: Trajectories) -> dict[str, Tensor]:
     return report
 
 
+@fast_matmul()
 def _fit_and_predict(trajectories: Trajectories, settings: DynamicsSettings) -> dict[str, np.ndarray]:
     model = train_dynamics(trajectories, settings)
     columns = list(trajectories.goal_columns)

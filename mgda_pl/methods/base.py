@@ -19,6 +19,7 @@ from mgda_pl.errors import UserError, require, require_non_negative, require_pos
 from mgda_pl.methods.cuda_graph import GraphedUpdate
 from mgda_pl.metrics import log_metrics
 from mgda_pl.networks.encoders import EncoderName, PixelFeatures
+from mgda_pl.networks.matmul import fast_matmul
 from mgda_pl.networks.mlp import head
 from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.networks.policy import Policy
@@ -165,6 +166,7 @@ class Method(LightningModule, ABC):
         torch.clear_autocast_cache()
         return metrics
 
+    @fast_matmul()
     def training_step(self, block: Block, batch_idx: int) -> None:
         interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         batches = block.samples.split(self.data.batch_size)[block.updates]

@@ -1,0 +1,34 @@
+"""The faster of torch's two float32 matrix libraries."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+
+import torch
+
+
+@contextmanager
+def fast_matmul() -> Iterator[None]:
+    """On AMD processors MKL leaves AVX-512 unused, and oneDNN is twice as fast for all but tiny matrices."""
+    with _through_onednn() if _onednn_pays() else nullcontext():
+        yield
+
+
+@contextmanager
+def _through_onednn() -> Iterator[None]:
+    # torch's only switch for it. It allows bfloat16, which oneDNN takes up only on Intel's matrix units.
+    settings = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, settings.fp32_precision = settings.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
+
+
+@cache
+def _onednn_pays() -> bool:
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or "AMD" not in torch.cpu.get_capabilities()["cpu_name"]:
+        return False
+    needs_every_bit = torch.full((256, 256), 1 + 2**-23, device="cpu")
+    with _through_onednn(), torch.autocast("cpu", enabled=False):
+        return torch.equal(needs_every_bit @ torch.eye(256, device="cpu"), needs_every_bit)
