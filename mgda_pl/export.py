@@ -14,6 +14,7 @@ from mgda_pl.networks.policy import Policy, input_shapes
 
 FORMAT_VERSION = 1
 INPUTS = ("observation", "goal")
+DESCRIBED = ("goal_columns", "joins_achieved_goal", "frames", "frame_spacing")
 
 
 def export_policy(policy: Policy, folder: Path) -> None:
@@ -30,7 +31,7 @@ def export_policy(policy: Policy, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "inputs": {name: {"shape": ["batch", *shape], "type": str(dtype)[6:]} for name, shape in shapes.items()},
         "outputs": {"action": {"shape": ["batch", policy.action_size], "type": "float32"}},
-        **{key: policy.shape[key] for key in ("goal_columns", "frames", "frame_spacing") if key in policy.shape},
+        **{key: policy.shape[key] for key in DESCRIBED if key in policy.shape},
     }
 
     def write(partial: Path) -> None:

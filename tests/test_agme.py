@@ -124,12 +124,12 @@ def test_the_puck_moves_by_contact_alone():
 
 
 def test_agme_beats_random_policies_on_the_arm_and_its_rollouts_are_its_trials(cli, explore):
-    arm = "explore --config configs/agme/arm_state.yaml --trials 1200 --goals.count 100"
+    arm = "explore --config configs/agme/arm_state.yaml --goals.count 100"
     folder, floor = explore(f"{arm} --rollouts 30"), explore(f"{arm} --explorer random --rollouts 0", "floor")
     rate = results_of(folder)["success_rate"]
     assert rate >= 0.9 and results_of(floor)["success_rate"] <= rate - 0.2
     curve = logged(folder, "eval/success_rate")
-    assert curve[120] < curve[1200] == rate
+    assert curve[200] < curve[2000] == rate
 
     goal = np.array([-0.5, 0.6])
     assert abs(links_of(load_skill(folder)(goal)).sum() - complex(*goal)) < 0.08

@@ -36,7 +36,7 @@ def test_paper_configs(maze, method):
         f"pointmaze-{maze}",
         20 * 2**size,
         0.5,
-        "episodes",
+        "rows",
     )
     assert (type(augmentation).__name__, augmentation.probability, augmentation.delta) == ("MGDA", 0.5, 0.5)
     assert (augmentation.dynamics.cap, augmentation.dynamics.slack_weight) == (2, 1)

@@ -9,10 +9,13 @@ import minari
 import numpy as np
 import pytest
 from conftest import ROOT, assert_same_weights, results_of, weights_of
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 from minari.data_collector import EpisodeBuffer
 
+from mgda_pl import load_policy
 from mgda_pl.data import GoalData
+from mgda_pl.environments import make_env
+from mgda_pl.errors import UserError
 
 FIT = "fit --model.hidden [32] --trainer.max_steps 5 --evaluation.episodes 2"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
@@ -53,6 +56,14 @@ class SeenSlider(Slider):
         return (255 * np.outer(*spots)[..., None].repeat(3, 2)).astype(np.uint8)
 
 
+class BlindSlider(Slider):
+    observation_space = Dict(observation=Box(0, 1, (1,)), achieved_goal=Slider.observation_space)
+
+    def observe(self):
+        return {"observation": self.np_random.random(1, np.float32), "achieved_goal": self.position}
+
+
+gymnasium.register("BlindSlider-v0", f"{__name__}:BlindSlider", max_episode_steps=30)
 gymnasium.register("Slider-v0", f"{__name__}:Slider", max_episode_steps=30)
 gymnasium.register("SeenSlider-v0", f"{__name__}:SeenSlider", max_episode_steps=5)
 
@@ -63,10 +74,16 @@ def own_datasets(tmp_path, monkeypatch):
 
 
 def record(env_id="Slider-v0", name="slider-v0", episodes=12, spoil=lambda seen: seen, **options):
-    env, rng, buffers = gymnasium.make(env_id), np.random.default_rng(0), []
+    env, rng, buffers = make_env(env_id), np.random.default_rng(0), []
+    reach = env.action_space.high
     for number in range(episodes):
-        actions = (rng.uniform(-40, 40, 2) + rng.normal(0, 5, (1 + number % 9, 2))).astype(np.float32)
-        seen = np.array([env.reset(seed=number)[0], *(env.step(action)[0] for action in actions)])
+        actions = np.float32(
+            rng.uniform(-0.4 * reach, 0.4 * reach) + rng.normal(0, reach / 20, (1 + number % 9, len(reach)))
+        )
+        rows = [env.reset(seed=number)[0], *(env.step(action)[0] for action in actions)]
+        seen = (
+            {key: np.array([row[key] for row in rows]) for key in rows[0]} if type(rows[0]) is dict else np.array(rows)
+        )
         flags = dict.fromkeys(("terminations", "truncations"), [False] * len(actions))
         buffers.append(
             EpisodeBuffer(observations=spoil(seen), actions=list(actions), rewards=[0.0] * len(actions), **flags)
@@ -92,6 +109,23 @@ def test_a_flat_dataset_learns_and_is_evaluated_in_its_environment_on_logged_goa
     assert (
         results_of(cli("test --evaluation.episodes 20 --ckpt_path", folder / "last.ckpt"))["tasks"] == results["tasks"]
     )
+
+
+def test_an_observation_that_hides_the_position_learns_once_the_achieved_goal_joins_it(cli):
+    record("BlindSlider-v0", episodes=150)
+    fit = f"{FIT} --data.dataset slider-v0 --evaluation.episodes 20 --trainer.max_steps 400"
+    assert results_of(cli(fit))["success_rate"] < 0.7
+    assert results_of(cli(f"{fit} --data.joins_achieved_goal true"))["success_rate"] >= 0.9
+
+
+def test_an_ant_sees_where_it_is_by_default(cli):
+    rewrite_spec(folder := record("AntMaze_UMaze-v5", episodes=18), max_episode_steps=3)
+    checkpoint = cli(f"{FIT} --data.dataset", folder) / "last.ckpt"
+    assert results_of(cli("test --evaluation.episodes 2 --ckpt_path", checkpoint))["episodes"] == 2
+    policy, body = load_policy(checkpoint), np.zeros(105)
+    assert not np.allclose(policy([*body, 4, 4], [0, 0]), policy([*body, -4, 4], [0, 0]))
+    with pytest.raises(UserError, match="followed by 'achieved_goal'"):
+        policy(body, [0, 0])
 
 
 def test_hdf5_and_arrow_by_id_or_folder_train_alike(cli):

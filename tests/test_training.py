@@ -17,6 +17,7 @@ from mgda_pl.dynamics import DynamicsSettings
 from mgda_pl.evaluation.choice import find_tasks
 from mgda_pl.evaluation.rollouts import Evaluator, success_rate
 from mgda_pl.methods import DWSL, GCSL, WGCSL, GoFar, SMORe
+from mgda_pl.networks.matmul import fast_matmul
 from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.pixels.settings import PixelSettings
 
@@ -139,3 +140,13 @@ def test_the_gpu_checks_pass_or_say_why_they_were_skipped():
     assert len(lines) > 10 and not any("FAILED" in line for line in lines)
     if not torch.cuda.is_available():
         assert all(line.endswith("skipped: no CUDA GPU") for line in lines)
+
+
+def test_the_faster_matrix_library_keeps_float32_and_leaves_no_setting_behind():
+    first, second = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    with fast_matmul():
+        product = first @ second
+    # bfloat16 would be wrong by about 0.1.
+    assert (product - first.double() @ second.double()).abs().max() < 1e-3
+    assert torch.backends.mkldnn.matmul.fp32_precision == before

@@ -1,6 +1,6 @@
 # What all of MGDA's state experiments share. Values left out are the classes' defaults: see docs/methods.md.
 data:
-  draw: episodes
+  draw: rows
   goal_radius: 0.5
 augment:
   class_path: mgda_pl.augment.MGDA

@@ -2,7 +2,7 @@ title: DWSL with and without MGDA, at the paper's settings
 config: common/table2.yaml
 configs: ["configs/state_{maze}_{method}.yaml"]
 settings:
-  evaluation.every: 0
+  evaluation.every: 10000
 grid:
   method: [dwsl]
   augmentation:

@@ -3,13 +3,15 @@ config: common/budgets.yaml
 configs: ["configs/state_{maze}_dwsl.yaml"]
 settings:
   data.tasks: pointmaze-{maze}-tune
+  data.draw: episodes
 grid:
   reading:
-    default:
-    16 candidates: {augment.candidates: 16}
-    whole states clustered: {data.cluster_space: state}
+    episodes drawn first:
+    with 16 candidates: {augment.candidates: 16}
+    with whole states clustered: {data.cluster_space: state}
+    with the old steps-to-goal: {augment.stitched_steps: false}
     rows drawn uniformly: {data.draw: rows}
-    old steps-to-goal: {augment.stitched_steps: false}
+    rows and whole states: {data.draw: rows, data.cluster_space: state}
   maze: [umaze, medium, large]
 budgets:
   short:

@@ -118,7 +118,7 @@ class EnvironmentScenario(Scenario):
             f"{self.name} must observe an array, or a dictionary with 'observation' and 'achieved_goal'",
         )
         space: Any = (seen["observation"] if isinstance(seen, Dict) else seen) if settings.joint_step else self.actions
-        low, high = (bound[: self.actions.shape[0]].astype(float) for bound in (space.low, space.high))
+        low, high = (bound[: len(self.actions.low)].astype(float) for bound in (space.low, space.high))
         require(
             np.isfinite([low, high]).all(),
             f"{self.name} must bound its {'joints' if settings.joint_step else 'actions'}",

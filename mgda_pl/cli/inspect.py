@@ -47,7 +47,7 @@ def _read(data: GoalData) -> dict[str, Any]:
         "transitions": store.transitions,
         "episode_steps": {"least": int(steps.min()), "median": int(steps.median()), "most": int(steps.max())},
         "image": store.frames.image if store.frames else None,
-        "observation_columns": store.observation_size,
+        "observation_columns": data.observation_shape.get("observation_size", store.observation_size),
         "goal_columns": list(store.goal_columns),
         "constant_columns": [column for column, (low, high) in enumerate(zip(lows, highs, strict=True)) if low == high],
         "state_ranges": _ranges(lows, highs),

@@ -50,9 +50,10 @@ class GoalData(LightningDataModule):
         seed: int = 0,
         regenerate: bool = False,
         goal_columns: list[int] | None = None,
+        joins_achieved_goal: bool | None = None,
         tasks: str | None = None,
         batch_size: int = 256,
-        draw: Draw = "episodes",
+        draw: Draw = "rows",
         clusters: int | None = None,
         cluster_space: Space = "goal",
         goal_radius: float | None = None,
@@ -67,9 +68,11 @@ class GoalData(LightningDataModule):
             seed: The seed of a built-in dataset, whatever the run's seed.
             regenerate: Make an OGBench dataset by its recipe, in place of using the official file.
             goal_columns: For flat observations, the columns that make the goal. Default: all.
+            joins_achieved_goal: Append a dictionary's achieved_goal to the observation, if that leaves out where the
+                agent is. Default: in Gymnasium-Robotics' AntMaze, which does.
             tasks: The evaluation tasks, or "none". Default: the dataset's own, if it has any.
             batch_size: Samples per update, on each device.
-            draw: Draw states by episode, or uniformly over rows.
+            draw: Draw states uniformly over rows, or an episode first.
             clusters: The k-means clusters in which TGDA and MGDA join episodes. Default: √transitions.
             cluster_space: Cluster the goal columns or the whole state.
             goal_radius: The distance within which a goal counts as reached. Default: 15 mean steps, or 15% of
@@ -86,6 +89,7 @@ class GoalData(LightningDataModule):
         require(batch_size <= MAX_BATCH_SIZE, f"batch_size is past the limit of {MAX_BATCH_SIZE:,}")
         self.source, self.transitions, self.seed, self.regenerate = str(dataset), transitions, seed, regenerate
         self.goal_columns, self.requested_tasks = goal_columns, tasks
+        self.joins_achieved_goal = joins_achieved_goal
         self.batch_size, self.draw, self.hold_out = batch_size, draw, hold_out
         self.clusters, self.cluster_space = clusters, cluster_space
         self._goal_radius, self.pixels = goal_radius, pixels
@@ -130,9 +134,17 @@ class GoalData(LightningDataModule):
         """Whether sampling and augmentation go by the logged states, or by a learned embedding."""
         return self.pixels.space or ("logged" if self.dataset.trajectories.goal_columns else "learned")
 
+    @property
+    def _joins_goal(self) -> bool:
+        store, wanted = self.dataset.trajectories, self.joins_achieved_goal
+        is_apart = not self.has_images and store.observation_size < store.states.shape[1]
+        return is_apart and (self.dataset.hides_position if wanted is None else wanted)
+
     @cached_property
     def trajectories(self) -> Trajectories:
         store = self.dataset.trajectories
+        if self._joins_goal:
+            store = replace(store, observation_size=store.states.shape[1])
         require(self.has_images or self.pixels == PixelSettings(), "data.pixels needs images: set data.pixels.renderer")
         require(store.goal_columns or self.space == "learned", "the dataset has no 'states': learn data.pixels.space")
         if self.pixels.renderer and not store.frames:
@@ -160,7 +172,8 @@ class GoalData(LightningDataModule):
         """What a policy sees, as `Policy` takes it."""
         store, pixels = self.dataset.trajectories, self.pixels
         if not self.has_images:
-            return {"observation_size": store.observation_size, "goal_columns": list(store.goal_columns)}
+            shape = {"observation_size": self.trajectories.observation_size, "goal_columns": list(store.goal_columns)}
+            return shape | {"joins_achieved_goal": self._joins_goal}
         image = store.frames.image if store.frames else IMAGE
         return {"image": image, "frames": pixels.frames, "frame_spacing": pixels.frame_spacing}
 

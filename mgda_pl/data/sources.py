@@ -17,6 +17,7 @@ from mgda_pl.mazes.collect import maze_dataset
 from mgda_pl.mazes.ogbench import OGBenchMaze
 
 USUAL_TRANSITIONS = 1_000_000
+ANT_MAZE = "gymnasium_robotics.envs.maze.ant_maze"
 MINARI_ID = re.compile(r"[-\w/]+-v\d+")
 
 
@@ -29,6 +30,11 @@ class Dataset:
     """The named evaluation tasks that belong to it."""
     environment: dict[str, Any] | None = None
     """Its Gymnasium spec, as JSON text, and whether that was recorded for evaluation. Nothing in it is trusted."""
+
+    @property
+    def hides_position(self) -> bool:
+        """Gymnasium-Robotics' AntMaze gives the ant's place in achieved_goal alone."""
+        return bool(self.environment and ANT_MAZE in self.environment["spec"])
 
 
 def dataset_path(name: str) -> Path | None:

@@ -71,10 +71,9 @@ class OGBenchTasks(SelfSetTasks):
 class RecoveredTasks(SelfSetTasks):
     """The environment's own starts. Goals and success are its own too where it has them, or else come from the logs."""
 
-    def __init__(
-        self, spec: Any, goal_columns: list[int] | None, logged_goals: list[list[float]], radius: float
-    ) -> None:
-        self.spec, self.goal_columns, self.logged_goals, self.radius = spec, goal_columns, logged_goals, radius
+    def __init__(self, spec: Any, policy: Mapping[str, Any], logged_goals: list[list[float]], radius: float) -> None:
+        self.spec, self.logged_goals, self.radius = spec, logged_goals, radius
+        self.goal_columns, self.joins_achieved_goal = policy.get("goal_columns"), policy.get("joins_achieved_goal")
 
     @cached_property
     def _offers(self) -> tuple[np.ndarray | None, str | None]:
@@ -92,7 +91,10 @@ class RecoveredTasks(SelfSetTasks):
         return f"{self.spec.id}{judged}"
 
     def make_env(self) -> Any:
-        return make_env(self.spec)
+        from gymnasium.wrappers import TransformObservation
+
+        env = make_env(self.spec)
+        return TransformObservation(env, _with_achieved_goal, None) if self.joins_achieved_goal else env
 
     def schedule(self, episodes: int, rng: np.random.Generator) -> list[str]:
         return ["random goals"] * episodes
@@ -114,6 +116,10 @@ class RecoveredTasks(SelfSetTasks):
     def require_fits(self, policy: Mapping[str, Any]) -> None:
         require("image" not in policy or self._offers[1], f"{self.spec.id} sets no goal image, or reports no success")
         super().require_fits(policy)
+
+
+def _with_achieved_goal(seen: Any) -> dict[str, np.ndarray]:
+    return {**seen, "observation": np.concatenate([seen["observation"], seen["achieved_goal"]])}
 
 
 def _own_goal(observation: Any, info: Mapping[str, Any]) -> np.ndarray | None:

@@ -28,7 +28,7 @@ def recovered_tasks(environment: Mapping[str, Any], policy: Mapping[str, Any], t
         if is_point_maze and not environment["for_evaluation"]:
             tasks = _far_goals(spec)
         else:
-            tasks = RecoveredTasks(spec, policy.get("goal_columns"), environment["goals"], environment["radius"])
+            tasks = RecoveredTasks(spec, policy, environment["goals"], environment["radius"])
         tasks.require_fits(policy)
     except UserError:
         raise

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from mgda_pl.errors import require
+from mgda_pl.errors import UserError, require
 from mgda_pl.networks.policy import Policy, input_shapes
 
 LONE_FRAME = (
@@ -61,9 +61,10 @@ class NumpyPolicy:
         if len(shape) > 1:
             return self._checked_images(name, np.array(values, order="C"), shape)
         array = np.array(values, dtype=np.float32, order="C")
-        require(
-            array.shape[-1:] == shape, f"{name} has shape {array.shape}; this policy takes {shape[0]} numbers a sample"
-        )
+        if array.shape[-1:] != shape:
+            is_joined = name == "observation" and self.network.shape.get("joins_achieved_goal")
+            parts = ": 'observation' followed by 'achieved_goal'" if is_joined else ""
+            raise UserError(f"{name} has shape {array.shape}; this policy takes {shape[0]} numbers a sample{parts}")
         require(np.isfinite(array).all(), f"{name} holds NaN or infinity")
         return array
 
