@@ -51,15 +51,18 @@ def median(runs: list[Figures]) -> Figures:
 def machine() -> tuple[str, Figures]:
     import torch
 
-    matrix, seconds = torch.randn(2048, 2048), []
-    for _ in range(12):
-        started = time.perf_counter()
-        matrix @ matrix
-        seconds.append(time.perf_counter() - started)
-    return "machine", {
-        "matmul_gflops": 2 * 2048**3 / statistics.median(seconds) / 1e9,
-        "cores": torch.get_num_threads(),
-    }
+    from mgda_pl.networks.matmul import fast_matmul
+
+    def gflops() -> float:
+        matrix, seconds = torch.randn(2048, 2048), []
+        for _ in range(12):
+            started = time.perf_counter()
+            matrix @ matrix
+            seconds.append(time.perf_counter() - started)
+        return 2 * 2048**3 / statistics.median(seconds) / 1e9
+
+    rates = {"torch_default_gflops": gflops(), "matmul_gflops": fast_matmul()(gflops)()}
+    return "machine", rates | {"cores": torch.get_num_threads()}
 
 
 def recipes(scratch: Path) -> Case:
@@ -72,11 +75,15 @@ def recipes(scratch: Path) -> Case:
 
 
 def dwsl(scratch: Path) -> Case:
+    from mgda_pl.runs.hardware import cpu_has_bfloat16
+
     yield machine()
     for maze, updates in (("umaze", 1500), ("large", 500)):
         line = f"fit --config configs/state_{maze}_dwsl.yaml --trainer.max_steps {updates} --data.tasks none"
         yield f"{maze}, first run", run(line)
         yield maze, median([run(line) for _ in range(REPEATS)])
+        if cpu_has_bfloat16():
+            yield f"{maze}, bfloat16", median([run(f"{line} --trainer.precision bf16-mixed") for _ in range(REPEATS)])
     settings = "{trainer.max_steps: 4000, data.tasks: none, evaluation.every: 0}"
     (scratch / "rate.yaml").write_text(
         f"{{configs: configs/state_umaze_dwsl.yaml, settings: {settings}, grid: {{data.seed: [0]}}, seeds: [0, 1]}}"

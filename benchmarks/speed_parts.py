@@ -48,6 +48,7 @@ def update_rates(line: str, blocks: int, gflops: float) -> Figures:
     from lightning import Callback
     from torch.utils.flop_counter import FlopCounterMode
 
+    from mgda_pl.networks.matmul import fast_matmul
     from mgda_pl.runs.hardware import KeepFreedMemory
 
     run = experiment(line)
@@ -61,10 +62,11 @@ def update_rates(line: str, blocks: int, gflops: float) -> Figures:
             self.batches, optimizer = block.samples.split(data.batch_size), trainer.optimizers[0]
             started = time.perf_counter()
             for updates, samples in enumerate(self.batches, start=1):
-                loss = method.losses(samples)[0]
-                optimizer.zero_grad()
-                loss.backward()
-                optimizer.step()
+                with fast_matmul(), trainer.precision_plugin.forward_context():
+                    loss = method.losses(samples)[0]
+                    optimizer.zero_grad()
+                    loss.backward()
+                    optimizer.step()
                 method.after_update(updates)
             self.resumed = time.perf_counter()
             bare.append(self.resumed - started)
@@ -75,7 +77,11 @@ def update_rates(line: str, blocks: int, gflops: float) -> Figures:
         method.losses(turns.batches[0])[0].backward()
     rate = size / statistics.median(whole)
     share = rate * counter.get_total_flops() / 1e9 / gflops
-    return {"updates_per_second": rate, "share_of_bare": min(bare[1:]) / min(whole), "share_of_matmul_rate": share}
+    return {
+        "updates_per_second": rate,
+        "share_of_bare": statistics.median(bare[1:]) / statistics.median(whole),
+        "share_of_matmul_rate": share,
+    }
 
 
 def pipeline(transitions: int, scratch: Path) -> Case:
@@ -109,10 +115,12 @@ def pixels(scratch: Path) -> Case:
     from mgda_pl.data import GoalData
     from mgda_pl.data.hindsight import HindsightSampler
     from mgda_pl.pixels.views import draw_views, sample_images
+    from mgda_pl.runs.hardware import cpu_has_bfloat16
 
     name, figures = machine()
     yield name, figures
-    line = f"--config configs/vision_large_smore.yaml {NO_MODEL}"
+    precision = "bf16-mixed" if cpu_has_bfloat16() else "32-true"  # as `fit` chooses it
+    line = f"--config configs/vision_large_smore.yaml {NO_MODEL} --trainer.precision {precision}"
     yield "the flagship update", update_rates(line, 1, figures["matmul_gflops"])
     data, generator = experiment(line).datamodule, torch.Generator()
     samples = draw_views(HindsightSampler(data.trajectories, "rows").sample(512, generator), data.pixels, generator)

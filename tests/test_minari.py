@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import ROOT, assert_same_weights, results_of, weights_of
 from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.vector.utils import concatenate, create_empty_array
 from minari.data_collector import EpisodeBuffer
 
 from mgda_pl import load_policy
@@ -77,13 +78,10 @@ def record(env_id="Slider-v0", name="slider-v0", episodes=12, spoil=lambda seen:
     env, rng, buffers = make_env(env_id), np.random.default_rng(0), []
     reach = env.action_space.high
     for number in range(episodes):
-        actions = np.float32(
-            rng.uniform(-0.4 * reach, 0.4 * reach) + rng.normal(0, reach / 20, (1 + number % 9, len(reach)))
-        )
+        heading = rng.uniform(-0.4 * reach, 0.4 * reach)
+        actions = np.float32(heading + rng.normal(0, reach / 20, (1 + number % 9, len(reach))))
         rows = [env.reset(seed=number)[0], *(env.step(action)[0] for action in actions)]
-        seen = (
-            {key: np.array([row[key] for row in rows]) for key in rows[0]} if type(rows[0]) is dict else np.array(rows)
-        )
+        seen = concatenate(env.observation_space, rows, create_empty_array(env.observation_space, len(rows)))
         flags = dict.fromkeys(("terminations", "truncations"), [False] * len(actions))
         buffers.append(
             EpisodeBuffer(observations=spoil(seen), actions=list(actions), rewards=[0.0] * len(actions), **flags)

@@ -15,7 +15,7 @@ USUAL_TRIM_BYTES, USUAL_MMAP_MAX = 2**26, 65_536
 
 def cpu_has_bfloat16() -> bool:
     """Where it is emulated, it is many times slower than float32."""
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class KeepFreedMemory(Callback):
