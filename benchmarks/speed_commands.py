@@ -99,7 +99,8 @@ def flagship(scratch: Path) -> Case:
     yield machine()
     line = "fit --config configs/vision_large_smore.yaml"
     yield "20 updates, first run", command(f"{line} --trainer.max_steps 20 --trainer.default_root_dir {scratch}/first")
-    yield "resumed to 30", run(f"{line} --trainer.max_steps 30 --ckpt_path {next(scratch.glob('first/*/last.ckpt'))}")
+    resumed = f"--ckpt_path {next(scratch.glob('first/*/last.ckpt'))} --trainer.default_root_dir {scratch}/second"
+    yield "resumed to 30", command(f"{line} --trainer.max_steps 30 {resumed}")
 
 
 def hundred_million(scratch: Path) -> Case:

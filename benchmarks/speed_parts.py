@@ -74,6 +74,7 @@ def update_rates(line: str, blocks: int, gflops: float) -> Figures:
     run.config_init.trainer.max_steps, turns = (blocks + 1) * size, Turns()
     run.make_trainer([run.augmentation, KeepFreedMemory(), turns], []).fit(method, datamodule=data)
     with FlopCounterMode(display=False) as counter, torch.enable_grad():
+        counter.mod_tracker.__exit__()  # its hooks on modules break GoFar's gradient penalty
         method.losses(turns.batches[0])[0].backward()
     rate = size / statistics.median(whole)
     share = rate * counter.get_total_flops() / 1e9 / gflops

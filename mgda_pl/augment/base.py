@@ -47,7 +47,6 @@ class Augmentation(Callback, ABC):
     def propose(self, samples: Samples, generator: torch.Generator) -> Proposal: ...
 
     def augment(self, samples: Samples, generator: torch.Generator) -> tuple[Samples, Proposal]:
-        # Proposing for every sample keeps all shapes fixed, so nothing waits for the device.
         proposal = self.propose(samples, generator)
         taken = proposal.accepted & (random_uniform(len(samples.row), generator) < self.probability)
         samples = samples._replace(goal_row=torch.where(taken, proposal.goal_row, samples.goal_row), augmented=taken)

@@ -7,11 +7,14 @@ from torch import Tensor
 from mgda_pl.augment.base import Augmentation, Proposal
 from mgda_pl.data import GoalData, Samples
 from mgda_pl.data.balance import even_weights
+from mgda_pl.data.samples import pick
 from mgda_pl.errors import require_fraction, require_non_negative, require_positive
 from mgda_pl.graph.moves import LINK_ALIGNMENT, move_graph
 from mgda_pl.graph.postures import goal_follows_posture
 
 CANDIDATES = 8
+# Destinations fill a table of this length in proportion to their weights, so that a draw is one look-up.
+EVEN_TABLE = 2**17
 WHY_OFF = "the goal follows from the rest of the state, as an arm's does. --augment.with_postures true overrides this"
 
 
@@ -59,32 +62,47 @@ class Chain(Augmentation):
             [part.argsort(dim=1, stable=True).short() for part in self.graph.steps.split(1024)]
         )
         self.reachable = self.graph.steps.isfinite().sum(dim=1)
-        self.goal_weights = even_weights(self.graph.places)[self.graph.destinations]
+        shares = even_weights(self.graph.places)[self.graph.destinations].double().cumsum(0)
+        quantiles = (torch.arange(EVEN_TABLE, device=shares.device) + 0.5) / EVEN_TABLE
+        self.evenly_spread = torch.searchsorted(shares / shares[-1], quantiles.double())
 
     def propose(self, samples: Samples, generator: torch.Generator) -> Proposal:
-        if not self.is_on:
-            return Proposal(torch.zeros_like(samples.augmented), samples.goal_row, samples.steps)
-        graph, goals, row = self.graph, self.trajectories.goals, samples.row[:, None]
-        centres = graph.places.centres
-        here, ahead = graph.places.of(row), graph.ahead[row].long()
-        candidates = self._draw_destinations(here, generator)
-        there = graph.destinations[candidates]
-        goal_rows = graph.places.draw_rows(there, generator)
-        steps = graph.steps[here, candidates]
+        accepted, goal_row, steps = torch.zeros_like(samples.augmented), samples.goal_row.clone(), samples.steps.clone()
+        # Most samples take an early candidate, so each round goes on with the rest alone.
+        waiting = torch.arange(len(accepted), device=accepted.device)
+        for _ in range(CANDIDATES if self.is_on else 0):
+            passes, candidate, its_steps = self._try_a_goal(pick(samples.row, waiting), generator)
+            accepted[waiting], goal_row[waiting], steps[waiting] = passes, candidate, its_steps
+            waiting = waiting[~passes]
+        return Proposal(accepted, goal_row, steps)
 
-        move = _apart(centres[here], centres[ahead]) / graph.pace
-        along_chain = self._progresses(steps, graph.steps[ahead, candidates], move)
+    def _try_a_goal(self, row: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        graph, places, width = self.graph, self.graph.places, len(self.graph.destinations)
+        here, ahead = places.of(row), pick(graph.ahead, row).long()
+        candidate = self._draw_destinations(here, generator)
+        there = pick(graph.destinations, candidate)
+        goal_row = places.draw_rows(there, generator)
+        steps, steps_ahead = (pick(graph.steps.flatten(), place * width + candidate) for place in (here, ahead))
+        centre = pick(places.centres, here)
+        move = (pick(places.centres, ahead) - centre).norm(dim=1) / graph.pace
+        passes = steps.isfinite() & self._progresses(steps, steps_ahead, move)
 
         # Places are too coarse for the last stretch, and logs may hold no long move toward that very spot.
-        position, next_position, goal = goals[row], goals[row + 1], goals[goal_rows]
-        gap = _apart(position, goal)
-        bearing = torch.cosine_similarity(goal - position, centres[there] - centres[here], -1, eps=1e-18)
-        in_sight = (steps * graph.pace <= self.sight * graph.look_ahead) & (bearing > LINK_ALIGNMENT)
-        straight_on = in_sight & self._progresses(gap, _apart(next_position, goal), _apart(position, next_position))
+        (near,) = (steps * graph.pace <= self.sight * graph.look_ahead).nonzero(as_tuple=True)
+        heading = pick(places.centres, pick(there, near)) - pick(centre, near)
+        straight_on, gap = self._heads_for(pick(row, near), pick(goal_row, near), heading)
+        near = near[straight_on]
+        passes[near], steps[near] = True, gap[straight_on] / graph.pace
+        return passes, goal_row, steps.nan_to_num(posinf=1).round().clamp(min=1).long()
 
-        accepted, chosen = (steps.isfinite() & (along_chain | straight_on)).max(dim=1, keepdim=True)
-        steps = torch.where(straight_on, gap / graph.pace, steps).gather(1, chosen).nan_to_num(posinf=1)
-        return Proposal(accepted[:, 0], goal_rows.gather(1, chosen)[:, 0], steps[:, 0].round().clamp(min=1).long())
+    def _heads_for(self, row: Tensor, goal_row: Tensor, heading: Tensor) -> tuple[Tensor, Tensor]:
+        """Whether the row's step goes straight to a goal that lies the way its place does, and the goal's distance."""
+        position, next_position, goal = (pick(self.trajectories.goals, one) for one in (row, row + 1, goal_row))
+        gap, next_gap, step = (
+            one.norm(dim=1) for one in (goal - position, goal - next_position, next_position - position)
+        )
+        is_aligned = torch.cosine_similarity(goal - position, heading, eps=1e-18) > LINK_ALIGNMENT
+        return is_aligned & self._progresses(gap, next_gap, step), gap
 
     def joins(self, samples: Samples, proposal: Proposal, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """A chain may change episodes in every place that it passes, between any two rows there."""
@@ -95,15 +113,11 @@ class Chain(Augmentation):
         return groups.draw_rows(places[:, None].expand(-1, 2), generator), owners[chains]
 
     def _draw_destinations(self, places: Tensor, generator: torch.Generator) -> Tensor:
-        uniform, coin = torch.rand(2, len(places), CANDIDATES, generator=generator, device=places.device)
-        anywhere = torch.multinomial(self.goal_weights, coin.numel(), replacement=True, generator=generator)
+        uniform, coin = torch.rand(2, len(places), generator=generator, device=places.device)
+        anywhere, width = pick(self.evenly_spread, (uniform * EVEN_TABLE).long()), len(self.graph.destinations)
         # Log-uniform ranks give each scale of distance the same attention.
-        ranks = (self.reachable[places] ** uniform).long().clamp(max=len(self.goal_weights) - 1)
-        return torch.where(coin < self.near_goals, self.nearest_first[places, ranks], anywhere.view_as(coin))
+        ranks = (pick(self.reachable, places) ** uniform).long().clamp(max=width - 1)
+        return torch.where(coin < self.near_goals, pick(self.nearest_first.flatten(), places * width + ranks), anywhere)
 
     def _progresses(self, before: Tensor, after: Tensor, move: Tensor) -> Tensor:
         return (move > 0) & (before - after >= self.progress * move)
-
-
-def _apart(first: Tensor, second: Tensor) -> Tensor:
-    return (first - second).norm(dim=-1)

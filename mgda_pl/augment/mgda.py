@@ -5,7 +5,7 @@ from lightning import LightningModule, Trainer
 
 from mgda_pl.augment.base import Augmentation, Proposal
 from mgda_pl.data import GoalData, Samples
-from mgda_pl.data.samples import random_between
+from mgda_pl.data.samples import pick, random_between
 from mgda_pl.dynamics import DynamicsSettings, fitted_dynamics
 from mgda_pl.errors import require_positive
 from mgda_pl.metrics import log_metrics
@@ -46,12 +46,12 @@ class MGDA(Augmentation):
 
     def propose(self, samples: Samples, generator: torch.Generator) -> Proposal:
         store = self.trajectories
-        goal, cluster = store.goals[samples.goal_row], self.acting.of(samples.goal_row)
+        goal, cluster = pick(store.goals, samples.goal_row), self.acting.of(samples.goal_row)
         accepted, waypoint = torch.zeros_like(samples.augmented), samples.row
         for _ in range(self.candidates):
             candidate = self.acting.draw_rows(cluster, generator)
-            lands = (self.next_goals[candidate] - goal).norm(dim=1) < self.radius
-            passes = lands & (self.acting.sizes[cluster] > 0) & ~accepted
+            lands = (pick(self.next_goals, candidate) - goal).norm(dim=1) < self.radius
+            passes = lands & (pick(self.acting.sizes, cluster) > 0) & ~accepted
             waypoint, accepted = torch.where(passes, candidate, waypoint), accepted | passes
         # The waypoint's next state stands in for the old goal.
         goal_row = random_between(waypoint + 1, store.last_row_of(waypoint), generator)

@@ -3,9 +3,8 @@
 from typing import Literal
 
 import torch
-from torch import Tensor
 
-from mgda_pl.data.samples import Samples, random_between, random_uniform
+from mgda_pl.data.samples import Samples, pick, random_between, random_uniform
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require
 
@@ -27,22 +26,19 @@ class HindsightSampler:
         self.total_weight = int(self.weight_so_far[-1])
 
     def sample(self, count: int, generator: torch.Generator) -> Samples:
-        row, goal_row = self._pairs(count, generator)
+        choice = torch.randint(self.total_weight, (count,), generator=generator, device=generator.device)
+        episode = torch.searchsorted(self.weight_so_far, choice, right=True)
+        last_row = pick(self.last_rows, episode)
+        row = random_between(pick(self.first_rows, episode), last_row - self.stride, generator)
+        goal_row = random_between(row + self.stride, last_row, generator)
         return Samples(
             row=row,
             goal_row=goal_row,
             steps=goal_row - row,
             steps_known=torch.ones_like(row, dtype=torch.bool),
             augmented=torch.zeros_like(row, dtype=torch.bool),
-            entry_row=self._pairs(count, generator)[1],
+            entry_row=goal_row.roll(count // 2),  # another update's, and so independent of this one
             noise=random_uniform(count, generator),
             shift=row.new_zeros(1, 1).expand(count, 2),
             still=torch.zeros_like(row, dtype=torch.bool),
         )
-
-    def _pairs(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        choice = torch.randint(self.total_weight, (count,), generator=generator, device=generator.device)
-        episode = torch.searchsorted(self.weight_so_far, choice, right=True)
-        last_row = self.last_rows[episode]
-        row = random_between(self.first_rows[episode], last_row - self.stride, generator)
-        return row, random_between(row + self.stride, last_row, generator)

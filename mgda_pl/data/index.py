@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from mgda_pl.cache import cached_arrays
-from mgda_pl.data.samples import random_below
+from mgda_pl.data.samples import pick, random_below
 from mgda_pl.data.trajectories import Trajectories
 from mgda_pl.errors import require
 
@@ -45,12 +45,12 @@ class Groups:
         return len(self.sizes)
 
     def of(self, rows: Tensor) -> Tensor:
-        return self.labels[rows].long()
+        return pick(self.labels, rows).long()
 
     def draw_rows(self, groups: Tensor, generator: torch.Generator) -> Tensor:
         """A uniform row of each given group. For an empty group, some other group's row."""
-        places = self.offsets[groups] + random_below(self.sizes[groups].clamp(min=1), generator)
-        return self.rows_by_label[places.clamp(max=len(self.rows_by_label) - 1)].long()
+        places = pick(self.offsets, groups) + random_below(pick(self.sizes, groups).clamp(min=1), generator)
+        return pick(self.rows_by_label, places.clamp(max=len(self.rows_by_label) - 1)).long()
 
     def draw_neighbours(self, rows: Tensor, generator: torch.Generator) -> Tensor:
         """For each row, a uniform row of its own group."""

@@ -42,6 +42,11 @@ class Block:
         """The updates to make from it: all, except on resuming and at the end of a run."""
 
 
+def pick(table: Tensor, rows: Tensor) -> Tensor:
+    """table[rows], which takes several times as long on a CPU."""
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+
+
 def random_below(bounds: Tensor, generator: torch.Generator) -> Tensor:
     """For each bound, a uniform integer from 0 to bound - 1. Scaling a float would skip rows past 2²⁴."""
     return torch.randint(2**62, bounds.shape, generator=generator, device=bounds.device) % bounds
