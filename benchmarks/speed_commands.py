@@ -61,8 +61,9 @@ def machine() -> tuple[str, Figures]:
             seconds.append(time.perf_counter() - started)
         return 2 * 2048**3 / statistics.median(seconds) / 1e9
 
-    rates = {"torch_default_gflops": gflops(), "matmul_gflops": fast_matmul()(gflops)()}
-    return "machine", rates | {"cores": torch.get_num_threads()}
+    default = gflops()
+    with fast_matmul(torch.device("cpu")):
+        return "machine", {"torch_default_gflops": default, "matmul_gflops": gflops(), "cores": torch.get_num_threads()}
 
 
 def recipes(scratch: Path) -> Case:

@@ -62,7 +62,7 @@ def update_rates(line: str, blocks: int, gflops: float) -> Figures:
             self.batches, optimizer = block.samples.split(data.batch_size), trainer.optimizers[0]
             started = time.perf_counter()
             for updates, samples in enumerate(self.batches, start=1):
-                with fast_matmul(), trainer.precision_plugin.forward_context():
+                with fast_matmul(method.device), trainer.precision_plugin.forward_context():
                     loss = method.losses(samples)[0]
                     optimizer.zero_grad()
                     loss.backward()

@@ -145,7 +145,7 @@ def test_the_gpu_checks_pass_or_say_why_they_were_skipped():
 def test_the_faster_matrix_library_keeps_float32_and_leaves_no_setting_behind():
     first, second = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
     before = torch.backends.mkldnn.matmul.fp32_precision
-    with fast_matmul():
+    with fast_matmul(first.device):
         product = first @ second
     # bfloat16 would be wrong by about 0.1.
     assert (product - first.double() @ second.double()).abs().max() < 1e-3

@@ -35,7 +35,8 @@ class FittedDynamics(NamedTuple):
 
 def fitted_dynamics(trajectories: Trajectories, settings: DynamicsSettings) -> FittedDynamics:
     key = {"data": trajectories.fingerprint, "settings": asdict(settings), "version": MODEL_VERSION}
-    arrays = cached_arrays("dynamics", key, lambda: _fit_and_predict(trajectories, settings))
+    with fast_matmul(trajectories.device):
+        arrays = cached_arrays("dynamics", key, lambda: _fit_and_predict(trajectories, settings))
     report = {
         name.removeprefix("report."): float(arrays[name]) for name in sorted(arrays) if name.startswith("report.")
     }
@@ -105,7 +106,6 @@ def _report(model: Dynamics, trajectories: Trajectories) -> dict[str, Tensor]:
     return report
 
 
-@fast_matmul()
 def _fit_and_predict(trajectories: Trajectories, settings: DynamicsSettings) -> dict[str, np.ndarray]:
     model = train_dynamics(trajectories, settings)
     columns = list(trajectories.goal_columns)

@@ -166,7 +166,6 @@ class Method(LightningModule, ABC):
         torch.clear_autocast_cache()
         return metrics
 
-    @fast_matmul()
     def training_step(self, block: Block, batch_idx: int) -> None:
         interval = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         batches = block.samples.split(self.data.batch_size)[block.updates]
@@ -174,7 +173,8 @@ class Method(LightningModule, ABC):
         for samples in batches:
             if self.cosine_decay:
                 self._decay_policy_rate()
-            metrics = self._update(samples)
+            with fast_matmul(self.device):
+                metrics = self._update(samples)
             updates = self.global_step
             self.after_update(updates)
             if interval and (updates % interval == 0 or updates == self.trainer.max_steps):

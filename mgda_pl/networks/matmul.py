@@ -1,17 +1,15 @@
 """The faster of torch's two float32 matrix libraries."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
 
 
-@contextmanager
-def fast_matmul() -> Iterator[None]:
+def fast_matmul(device: torch.device) -> AbstractContextManager[None]:
     """On AMD processors MKL leaves AVX-512 unused, and oneDNN is twice as fast for all but tiny matrices."""
-    with _through_onednn() if _onednn_pays() else nullcontext():
-        yield
+    return _through_onednn() if device.type == "cpu" and _onednn_pays() else nullcontext()
 
 
 @contextmanager
