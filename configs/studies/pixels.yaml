@@ -1,7 +1,8 @@
 title: Methods with and without MGDA, from pixels
 configs: ["configs/vision_{maze}_{method}.yaml"]
 grid:
-  method: [gcsl, wgcsl, gofar, dwsl, smore]
+  # At the short budget's rate SMORe's scores are too noisy to weigh by, so it keeps its own.
+  method: {gcsl: {}, wgcsl: {}, gofar: {}, dwsl: {}, smore: {model.learning_rate: 3e-4}}
   augmentation:
     none: {configs: configs/augment/none.yaml}
     mgda:

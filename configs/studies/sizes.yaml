@@ -2,7 +2,8 @@ title: Dataset sizes
 config: common/budgets.yaml
 configs: ["configs/state_{maze}_{method}.yaml"]
 grid:
-  method: [gcsl, wgcsl, gofar, dwsl, smore]
+  # At the short budget's rate SMORe's scores are too noisy to weigh by, so it keeps its own.
+  method: {gcsl: {}, wgcsl: {}, gofar: {}, dwsl: {}, smore: {model.learning_rate: 3e-4}}
   data.transitions: [1e5, 1e6, 1e7, 1e8]
   augmentation:
     none: {configs: configs/augment/none.yaml}
