@@ -13,6 +13,7 @@ from conftest import FIT, ROOT, UNEVALUATED, results_of, start, train, weights_o
 from mgda_pl.augment import SGDA
 from mgda_pl.data import GoalData, Samples
 from mgda_pl.methods import DWSL, GCSL, WGCSL, GoFar, SMORe
+from mgda_pl.runs.ranks import leave_process_group
 
 KINDS = [GCSL, WGCSL, GoFar, DWSL, SMORe]
 BATCH, UPDATES = 16, 25
@@ -78,3 +79,4 @@ if __name__ == "__main__":
         data = GoalData("pointmaze-umaze", 5000, batch_size=BATCH)
         trainer = train(method, data, SGDA(), UPDATES, num_nodes=2, strategy="ddp")
         torch.save(method.state_dict(), f"{sys.argv[1]}/{kind.__name__}{trainer.global_rank}")
+    leave_process_group()

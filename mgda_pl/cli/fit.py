@@ -25,6 +25,7 @@ from mgda_pl.runs.clock import CpuForecast, Stopwatch
 from mgda_pl.runs.folder import RunFolder
 from mgda_pl.runs.hardware import KeepFreedMemory, cpu_has_bfloat16
 from mgda_pl.runs.metrics_file import MetricsFile
+from mgda_pl.runs.ranks import leave_process_group
 from mgda_pl.runs.saving import LastCheckpoint
 from mgda_pl.runs.tracking import Tracker, WandbSettings
 
@@ -60,6 +61,7 @@ def run(args: Sequence[str], started: float) -> None:
     results = evaluate_and_report(
         about, method.numpy_policy(), evaluator, experiment.evaluation, folder, seconds, losses
     )
+    leave_process_group()
     if trainer.is_global_zero:
         final = {"eval/success_rate": results["success_rate"], "eval/held_out_loss": losses and losses["held_out"]}
         log_metrics(trainer, {name: value for name, value in final.items() if value is not None})
