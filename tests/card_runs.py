@@ -1,4 +1,4 @@
-"""Runs commands on the pretend card, and writes how each ended: python card_runs.py FOLDER.
+"""Runs commands on a card, and writes how each ended: python card_runs.py FOLDER [--pretend].
 
 FOLDER/commands.json has, for each name, the arguments of `fit` and the fault to plant, if any.
 """
@@ -17,13 +17,14 @@ from mgda_pl.cli import main
 from mgda_pl.locating import lessons
 from mgda_pl.methods import GCSL, Weighting, imagining
 
+# Weights that are made wrongly, by what the pretend card must say of them.
 FAULTS = {
-    "a tensor made on the host": lambda steps: torch.ones(len(steps)),
-    "NumPy": lambda steps: steps.numpy(),
-    "the host's generator": lambda steps: torch.rand(len(steps), generator=torch.Generator(), device=steps.device),
-    "a host table looked up from the card": lambda steps: torch.ones(1000)[steps],
-    "a sum into the host": lambda steps: torch.zeros(()).add_(steps.sum()),
-    "a wait in a graph": lambda steps: steps / steps.max().item(),
+    "and on the host those of shapes [(4,)]": lambda steps: torch.ones(len(steps)),
+    "is no NumPy array": lambda steps: steps.numpy(),
+    "is on the other device": lambda steps: torch.rand(len(steps), generator=torch.Generator(), device=steps.device),
+    "and on the host those of shapes [(1000,)]": lambda steps: torch.ones(1000)[steps],
+    "writes the card's values": lambda steps: torch.zeros(()).add_(steps.sum()),
+    "waits for the card while a graph is captured": lambda steps: steps / steps.max().item(),
 }
 
 
@@ -52,7 +53,8 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     lessons.VIEW_BUDGET = lessons.COMMAND_BUDGET = lessons.STATE_BUDGET = (1, 2)
     imagining.ODDS_UPDATES = imagining.VALUE_UPDATES = 2
-    pretend_card.install()
+    if "--pretend" in sys.argv:
+        pretend_card.install()
     commands = json.loads((folder / "commands.json").read_text())
     errors = {name: outcome(*command, folder / name) for name, command in commands.items()}
     (folder / "errors.json").write_text(json.dumps(errors))

@@ -1,4 +1,4 @@
-"""Every method, augmentation, head and kind of input on a pretend card, which enforces CUDA's placement rules."""
+"""Every method, augmentation, head and kind of input on a GPU or, without one, on a pretend card."""
 
 import json
 import subprocess
@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 import table
 import torch
+from card_runs import FAULTS
 from conftest import SMALL_MODEL
 
 from mgda_pl import load_policy, methods
@@ -35,14 +36,7 @@ RUNS = {
     "a ResNet in first person": "--data.dataset firstperson-umaze --data.transitions 600 --data.tasks none "
     "--model.encoder resnet --data.pixels.space learned",
 }
-FAULTS = {
-    "a tensor made on the host": "and on the host those of shapes [(4,)]",
-    "NumPy": "is no NumPy array",
-    "the host's generator": "is on the other device",
-    "a host table looked up from the card": "and on the host those of shapes [(1000,)]",
-    "a sum into the host": "writes the card's values",
-    "a wait in a graph": "waits for the card while a graph is captured",
-}
+IS_PRETEND = not torch.cuda.device_count()
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +54,15 @@ def folder(tmp_path_factory):
     lines |= {
         fault: (f"--config configs/state_umaze_gcsl.yaml --augment SGDA {UNEVALUATED} {GRAPH}", fault)
         for fault in FAULTS
+        if IS_PRETEND
     }
     commands = {
         name: ([word.replace("FOLDER", str(folder)) for word in f"{line} {TINY}".split()], fault)
         for name, (line, fault) in lines.items()
     }
     (folder / "commands.json").write_text(json.dumps(commands))
-    subprocess.run([sys.executable, Path(__file__).with_name("card_runs.py"), folder], check=True)
+    script = Path(__file__).with_name("card_runs.py")
+    subprocess.run([sys.executable, script, folder, *["--pretend"] * IS_PRETEND], check=True)
     return folder
 
 
@@ -97,6 +93,7 @@ def test_a_run_on_the_card_resumes_there_and_is_exported_without_one(cli, folder
         np.testing.assert_allclose(exported, policy.network(*map(torch.from_numpy, inputs.values())), atol=1e-3)
 
 
+@pytest.mark.skipif(not IS_PRETEND, reason="tests the pretend card")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_card_catches_a_planted_fault(folder, fault):
-    assert FAULTS[fault] in error_of(folder, fault)
+    assert fault in error_of(folder, fault)
