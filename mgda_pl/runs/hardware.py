@@ -27,8 +27,10 @@ def usable_gpus() -> int:
         if reason := _why_unusable(card):
             if not card:
                 print(f"Using the CPU, since torch cannot use the GPU: {reason}.", file=sys.stderr)
-                os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or Lightning starts CUDA, even in a run on the CPU
-            return card
+            cards = card
+            break
+    if not cards:  # or Lightning starts CUDA even in a run on the CPU, and Adam looks for a driver at every step
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return cards
 
 
