@@ -7,13 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 ROOT = Path(__file__).parents[1]
 REPEATS = 3
+GIANT = "ogbench-antmaze-giant-stitch"
 Figures = dict[str, float]
 Case = Iterator[tuple[str, Figures]]
 
@@ -29,7 +31,8 @@ def command(line: str, is_refused: bool = False) -> Figures:
         wall = time.perf_counter() - started
         log.seek(0)
         *output, peak = log.read().splitlines()
-    if any(text.startswith(("error: ", "Traceback")) for text in output) != is_refused:
+    has_refused, has_crashed = (any(text.startswith(word) for text in output) for word in ("error: ", "Traceback"))
+    if has_crashed or has_refused != is_refused:
         sys.exit("\n".join([line, *output[-20:]]))
     return {"wall_seconds": wall, "peak_gigabytes": int(peak) * 1024 / 1e9}
 
@@ -48,18 +51,18 @@ def median(runs: list[Figures]) -> Figures:
     return {name: statistics.median(one[name] for one in runs) for name in runs[0]}
 
 
+def typical(work: Callable[[], object], repeats: int = 9) -> float:
+    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
+
+
 def machine() -> tuple[str, Figures]:
     import torch
 
     from mgda_pl.networks.matmul import fast_matmul
 
     def gflops() -> float:
-        matrix, seconds = torch.randn(2048, 2048), []
-        for _ in range(12):
-            started = time.perf_counter()
-            matrix @ matrix
-            seconds.append(time.perf_counter() - started)
-        return 2 * 2048**3 / statistics.median(seconds) / 1e9
+        matrix = torch.randn(2048, 2048)
+        return 2 * 2048**3 / typical(lambda: matrix @ matrix) / 1e9
 
     default = gflops()
     with fast_matmul(torch.device("cpu")):
@@ -114,7 +117,6 @@ def with_usual_datasets(scratch: Path, name: str, transitions: int | None) -> st
 
 def exported_action(checkpoint: Path) -> tuple[str, Figures]:
     import onnxruntime
-    from speed_parts import typical
 
     command(f"export --ckpt_path {checkpoint}")
     session = onnxruntime.InferenceSession(checkpoint.parent / "export/policy.onnx")
@@ -123,9 +125,11 @@ def exported_action(checkpoint: Path) -> tuple[str, Figures]:
 
 
 def ants(scratch: Path) -> Case:
-    data = with_usual_datasets(scratch, "ogbench-antmaze-giant-stitch", None)
+    data = with_usual_datasets(scratch, GIANT, None)
     yield "giant, to a saved policy", command(f"fit {data} --data.tasks none --trainer.default_root_dir {scratch}/run")
-    yield exported_action(*scratch.glob("run/*/last.ckpt"))
+    (checkpoint,) = scratch.glob("run/*/last.ckpt")
+    yield "its 250 episodes", run(f"test --ckpt_path {checkpoint}")
+    yield exported_action(checkpoint)
 
 
 def objects(scratch: Path) -> Case:
@@ -164,16 +168,31 @@ def flagship(scratch: Path) -> Case:
     yield "resumed to 30", command(f"{line} --trainer.max_steps 30 {resumed}")
 
 
+def tiled(arrays: dict[str, np.ndarray], tiles: int, scratch: Path) -> Path:
+    (folder := scratch / f"{tiles}").mkdir()
+    for key in ("observations", "actions", "terminals"):
+        np.save(folder / f"{key}.npy", np.concatenate([arrays[key]] * tiles))
+    os.sync()
+    return folder
+
+
+def ten_million_ants(scratch: Path) -> Case:
+    """The giant maze's 10⁶ transitions, tiled."""
+    from mgda_pl.mazes.collect import maze_dataset
+
+    with_usual_datasets(scratch, GIANT, None)
+    for tiles in (1, 10):
+        data = f"--data.dataset {tiled(maze_dataset(GIANT, None, 0), tiles, scratch)}"
+        yield f"stitch.yaml, {tiles}e6", run(f"fit {data} --trainer.max_steps 2000")
+
+
 def hundred_million(scratch: Path) -> Case:
     """10⁶ collected transitions, tiled. The small dynamics model saves minutes, and changes neither figure."""
     from mgda_pl.mazes.collect import maze_dataset
 
     arrays = maze_dataset("pointmaze-large", 1_000_000, 0)
     for tiles in (1, 100):
-        (folder := scratch / f"{tiles}").mkdir()
-        for key in ("observations", "actions", "terminals"):
-            np.save(folder / f"{key}.npy", np.concatenate([arrays[key]] * tiles))
-        os.sync()
+        folder = tiled(arrays, tiles, scratch)
         data = f"--data.dataset {folder} --data.goal_columns [0,1] --data.tasks pointmaze-large --evaluation.episodes 1"
         paper = "--config configs/state_large_dwsl.yaml --augment.dynamics.hidden [32] --trainer.max_steps 500"
         yield f"DWSL with MGDA, {tiles}e6", run(f"fit {paper} {data}")
@@ -186,5 +205,5 @@ def exploration(scratch: Path) -> Case:
     yield "20,000 camera trials", run(line.format("camera", 20_000), "--output")
 
 
-TIMED = recipes, starts, wide_goals, hiql, ants, objects, dwsl, flagship, hundred_million, exploration
+TIMED = recipes, starts, wide_goals, hiql, ants, objects, dwsl, flagship, ten_million_ants, hundred_million, exploration
 CASES = {case.__name__: case for case in TIMED}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from speed_commands import Case, Figures, command, machine
+from speed_commands import Case, Figures, command, machine, typical
 
 METHODS = ("gcsl", "wgcsl", "gofar", "dwsl", "smore")
 SMALL_ENCODER = "--model.encoder small"
@@ -24,15 +24,6 @@ def once(work: Callable[[], object]) -> Figures:
     peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
     assert peak
     return {"seconds": seconds, "peak_gigabytes": int(peak[1]) * 1024 / 1e9}
-
-
-def typical(work: Callable[[], object], repeats: int = 9) -> float:
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
 
 
 def experiment(line: str) -> Any:

@@ -6,5 +6,4 @@ grid:
     Lipschitz:
     MSE: {augment.dynamics.loss: mse}
     no model: {augment.use_model: false}
-    chain: {configs: configs/augment/chain.yaml}
   maze: [umaze, medium, large]

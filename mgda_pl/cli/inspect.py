@@ -43,35 +43,35 @@ def run(args: Sequence[str], started: float) -> None:
         "derived": _planned(experiment.model, data),
         "evaluation": evaluation,
     }
+    gaps = None if data.scene else _add_gaps(report, experiment)
     folder = experiment.name_folder("inspect")
-    if data.scene:
-        folder.create(experiment.dump_config())
-        folder.write_results(report, "inspect.json")
-        _print(report)
-        print(*description.notes(experiment.model), f"Run folder: {folder.path}", sep="\n")
-        return
+    folder.create(experiment.dump_config())
+    folder.write_results(report, "inspect.json")
+    if gaps is not None:
+        filmed = data.dataset.trajectories if data.dataset.trajectories.frames else data.trajectories
+        folder.write("coverage.png", lambda file: plot_coverage(data.position_space, gaps, filmed, file))
+    shown = _brief(report | {"gaps": None})
+    print(yaml.safe_dump(shown, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200))
+    lines = description.notes(experiment.model) if data.scene else _verdict(report)
+    print(*lines, f"Run folder: {folder.path}", sep="\n")
 
+
+def _add_gaps(report: dict[str, Any], experiment: Experiment) -> list[Gap]:
+    data, space = experiment.datamodule, experiment.datamodule.position_space
     chain = experiment.augmentation if isinstance(experiment.augmentation, Chain) else Chain()
-    space = data.position_space
     graph = move_graph(space, chain.clusters, chain.look_ahead)
     gaps = find_gaps(space, graph)
-    report["derived"] = derived = _derived(data, graph) | report["derived"]
-    described = [_described(gap, space) for gap in gaps]
-
-    folder.create(experiment.dump_config())
-    folder.write_results(report | {"gaps": described}, "inspect.json")
-    filmed = data.dataset.trajectories if data.dataset.trajectories.frames else space.trajectories
-    folder.write("coverage.png", lambda file: plot_coverage(space, gaps, filmed, file))
-    _print(report)
-    for number, gap in enumerate(described, start=1):
-        print(f"Gap {number}: {gap['advice']}")
-    joined = f"Chains of logged moves join {derived['chain']['connected_pairs']:.1%} of all pairs of positions."
-    print(joined + " No gap between large parts was found." * (not gaps))
-    print(f"Run folder: {folder.path}")
+    report.update(derived=_derived(data, graph) | report["derived"], gaps=[_described(gap, space) for gap in gaps])
+    return gaps
 
 
-def _print(report: dict[str, Any]) -> None:
-    print(yaml.safe_dump(_brief(report), sort_keys=False, default_flow_style=None, allow_unicode=True, width=200))
+def _verdict(report: dict[str, Any]) -> list[str]:
+    share, gaps = report["derived"]["chain"]["connected_pairs"], report["gaps"]
+    joined = f"Chains of logged moves join {share:.1%} of all pairs of positions."
+    return [
+        *(f"Gap {number}: {gap['advice']}" for number, gap in enumerate(gaps, start=1)),
+        joined + " No gap between large parts was found." * (not gaps),
+    ]
 
 
 def _read(data: GoalData) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from mgda_pl.errors import require, require_fraction, require_positive
 from mgda_pl.methods.base import Method, Weighting
 from mgda_pl.methods.critics import capped_exp, frozen_copy, polyak_update, score
 from mgda_pl.networks.mlp import head
+from mgda_pl.networks.policy import Level
 from mgda_pl.networks.subgoals import Codes
 
 OWN_GOALS, FUTURE_GOALS = 0.2, 0.5
@@ -76,16 +77,18 @@ class GCIVL(Method):
         inputs = features.with_gradient(*own.seen) if isinstance(features, Codes) else self.inputs_at(own, row)
         values = _both(self.values, inputs)
         loss = (side * (targets - values).square()).mean(dim=1).sum()
-        weight = self._weight(batch, samples.extra.get("waypoint_row", row + 1))
+        weight = self._weight(self.policy, batch, samples.extra.get("waypoint_row", row + 1))
         return Weighting(weight, {"value_loss": loss}, {"value": values})
 
     def weigh_pilot(self, batch: Batch) -> Tensor:
-        return self._weight(batch, batch.samples.row + 1)
+        assert self.policy.pilot
+        return self._weight(self.policy.pilot, batch, batch.samples.row + 1)
 
     @torch.no_grad()
-    def _weight(self, batch: Batch, later: Tensor) -> Tensor:
-        inputs = (self.inputs_at(batch, rows, self.value_features) for rows in (batch.samples.row, later))
-        before, after = (_both(self.values, one).mean(dim=0) for one in inputs)
+    def _weight(self, level: Level, batch: Batch, later: Tensor) -> Tensor:
+        features = self.value_features
+        now = batch.inputs if features is level.features else self.inputs_at(batch, batch.samples.row, features)
+        before, after = (_both(self.values, one).mean(dim=0) for one in (now, self.inputs_at(batch, later, features)))
         return capped_exp(self.inverse_temperature * (after - before), self.max_weight)
 
     def after_update(self, updates: int) -> None:
