@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from conftest import results_of
 
 from mgda_pl import load_policy
@@ -36,8 +37,32 @@ def test_a_version_1_checkpoint_gives_the_same_actions_and_resumes(cli):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "columns", "action"),
+    [("travel", 3, [0.732456, -0.122738]), ("objects", 13, [0.22853, 0.557243, -0.31764])],
+)
+def test_a_version_2_checkpoint_gives_the_same_actions(name, columns, action):
+    policy = load_policy(TESTS / "stored" / f"{name}2.ckpt")
+    np.testing.assert_allclose(
+        policy(np.linspace(0.2, 0.9, columns), np.linspace(0.8, 0.1, columns)), action, atol=1e-5
+    )
+
+
 def python_in(page):
     return re.search(r"```python\n(.*?)```", (TESTS.parent / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
+    links = [
+        (page.parent / (file or page.name), heading)
+        for page in [*TESTS.parent.glob("*.md"), *TESTS.parent.glob("docs/*.md")]
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    ]
+    assert len(links) > 50
+    for file, heading in links:
+        assert file.exists(), file
+        titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE) if heading else [""]
+        assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], file
 
 
 def test_arrays_in_and_a_policy_out(tmp_path, monkeypatch):

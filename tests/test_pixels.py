@@ -247,11 +247,21 @@ def test_the_flagship_forecasts_checkpoints_and_resumes(cli, encoder):
     assert_same_weights(weights_of(cli(f"{fit} --ckpt_path", first / "last.ckpt")), weights_of(cli(fit)))
 
 
-def test_bfloat16_is_chosen_only_where_it_is_native(cli, monkeypatch):
-    fit = f"{RECIPE} --data.transitions 2000 --data.tasks none --model.encoder paper --trainer.accelerator cpu"
+@pytest.mark.parametrize(
+    ("line", "holds"),
+    [
+        ("--config configs/stitch_vision.yaml --model.encoder paper", True),
+        ("", True),
+        ("--trainer.precision 32-true", False),
+        ("--model DWSL", False),
+    ],
+)
+def test_bfloat16_is_chosen_only_where_it_is_native_and_known_to_hold(cli, monkeypatch, line, holds):
+    fit = f"fit {line} --data.dataset pointmaze-umaze --data.transitions 2000 --data.tasks none --data.batch_size 4"
+    fit += " --trainer.max_steps 1 --trainer.accelerator cpu"
     for is_native in (False, True):
         monkeypatch.setattr("mgda_pl.cli.fit.cpu_has_bfloat16", lambda is_native=is_native: is_native)
-        assert ("bf16-mixed" in (cli(fit) / "config.yaml").read_text()) == is_native
+        assert ("bf16-mixed" in (cli(fit) / "config.yaml").read_text()) == (is_native and holds)
 
 
 def test_the_small_encoder_stitches_umaze():

@@ -19,6 +19,7 @@ from mgda_pl.evaluation.held_out_loss import held_out_losses
 from mgda_pl.evaluation.outcome import evaluate_and_report
 from mgda_pl.evaluation.rollouts import Evaluator
 from mgda_pl.evaluation.stitching import stitching_score
+from mgda_pl.methods import GCSL
 from mgda_pl.methods.description import atlas_of, description, notes
 from mgda_pl.metrics import log_metrics
 from mgda_pl.networks.matmul import cpu_has_bfloat16
@@ -115,7 +116,7 @@ def _prepare(experiment: Experiment) -> tuple[Evaluator | None, RunRecord]:
             _ = data.trajectories
     if config.trainer.max_steps == DERIVED_STEPS:
         experiment.settle("trainer.max_steps", experiment.model.updates_for(data))
-    if _convolves_on_cpu(experiment) and config.trainer.precision is None and cpu_has_bfloat16():
+    if config.trainer.precision is None and _gains_from_bfloat16(experiment):
         experiment.settle("trainer.precision", "bf16-mixed")
     record = RunRecord(experiment.settings, fingerprint_of(data), str(Path.cwd()), init_from)
     if resumed:
@@ -195,9 +196,16 @@ def _labels(experiment: Experiment) -> dict[str, str]:
 
 
 def _convolves_on_cpu(experiment: Experiment) -> bool:
-    """Such a run gets bfloat16 where that is native, and a word on how long it will take."""
     on_cpu = experiment.config.trainer.accelerator == "cpu"
     return on_cpu and experiment.datamodule.feeds_pixels and experiment.model.encoder != "small"
+
+
+def _gains_from_bfloat16(experiment: Experiment) -> bool:
+    """Where it is native, and has been measured to learn as well: convolutions, and the recipe's travel from states."""
+    method, data = experiment.model, experiment.datamodule
+    travels = type(method) is GCSL and method.levels == 2 and data.signature.observes_goal and not data.scene
+    is_native = experiment.config.trainer.accelerator == "cpu" and cpu_has_bfloat16()
+    return is_native and (travels or _convolves_on_cpu(experiment))
 
 
 def _tracker(experiment: Experiment, folder: RunFolder, labels: dict[str, str]) -> Tracker | None:
