@@ -30,6 +30,7 @@ from mgda_pl.augment import SGDA
 from mgda_pl.data import GoalData, from_arrays
 from mgda_pl.mazes.layout import Layout
 from mgda_pl.methods import DWSL, GCIVL, GCSL, WGCSL, GoFar, Method, SMORe
+from mgda_pl.networks.encoders import JointEncoder, PaperEncoder
 from mgda_pl.pixels.drawn import DrawnFrames
 from mgda_pl.pixels.settings import PixelSettings
 from mgda_pl.pixels.top_view import TopView
@@ -102,7 +103,8 @@ def graph_replay(kind: Callable[..., Method]) -> str:
     for method in (eager, graphed):
         fit(method, straight_trips(), 130)
     torch.testing.assert_close(eager.state_dict(), graphed.state_dict(), rtol=1e-3, atol=1e-4, equal_nan=True)
-    slow, fast = (fit(kind(cuda_graph=on), straight_trips(), 200 if OPTIONS.quick else 2000)[0] for on in (False, True))
+    slow = fit(kind(cuda_graph=False), straight_trips(), 200)[0]
+    fast = fit(kind(), straight_trips(), 200 if OPTIONS.quick else 3000)[0]
     return f"{fast:,.0f} updates/s, {fast / slow:.1f} times eager"
 
 
@@ -117,6 +119,28 @@ def learns(precision: str, encoder: str | None = None, stored: bool = False) -> 
 def convolutions_learn() -> str:
     needs(DEVICE == "cuda", "no CUDA GPU")
     return learns("bf16-mixed", "paper")
+
+
+def fused_convolutions_agree() -> str:
+    """With plain float32 ones, as nearly as plain bfloat16 ones do."""
+    needs(DEVICE == "cuda", "no CUDA GPU")
+    seed_everything(0, verbose=False)
+    encoder = PaperEncoder([64, 64, 3], frames=2).cuda()
+    frames = torch.randint(256, (32, 3, 64, 64, 3), dtype=torch.uint8, device="cuda")
+    weights = torch.rand(encoder.size, device="cuda")
+
+    def features_and_gradients(kind: type[JointEncoder], in_bfloat16: bool) -> list[torch.Tensor]:
+        with torch.autocast("cuda", torch.bfloat16, in_bfloat16):
+            features = kind.encode(encoder, frames).float()
+        return [features.detach(), *torch.autograd.grad((weights * features.square()).sum(), [*encoder.parameters()])]
+
+    exact = features_and_gradients(JointEncoder, False)
+    plain, fused = (
+        max(float((one - wanted).norm() / wanted.norm()) for one, wanted in zip(found, exact, strict=True))
+        for found in (features_and_gradients(JointEncoder, True), features_and_gradients(PaperEncoder, True))
+    )
+    assert fused < 2 * plain, f"they are off by {fused:.1%}, and plain ones by {plain:.1%}"
+    return f"off by {fused:.1%}, and plain ones by {plain:.1%}"
 
 
 def faiss_agrees() -> str:
@@ -143,9 +167,11 @@ def renderer_agrees() -> str:
 
 def flagship(precision: str, cuda_graph: bool) -> str:
     needs(DEVICE == "cuda", "no CUDA GPU")
-    data = straight_trips(PixelSettings(), batch_size=512)
+    data = straight_trips(PixelSettings(frames=2, shift=0), batch_size=512)
     method = SMORe(hidden=[512, 512], encoder="paper", cuda_graph=cuda_graph)
-    return f"{fit(method, data, 30 if OPTIONS.quick else 600, precision=precision)[0]:,.0f} updates/s"
+    return (
+        f"{fit(method, data, 200 if OPTIONS.quick or not cuda_graph else 600, precision=precision)[0]:,.0f} updates/s"
+    )
 
 
 def two_cards() -> str:
@@ -175,9 +201,10 @@ CHECKS: dict[str, Callable[[], str]] = {
     "float32 learns": partial(learns, "32-true"),
     "bfloat16 learns": partial(learns, "bf16-mixed"),
     "bfloat16 learns from pixels": convolutions_learn,
+    "fused convolutions agree": fused_convolutions_agree,
     "stored frames learn": partial(learns, "32-true", "small", stored=True),
     "the renderer agrees with the CPU": renderer_agrees,
-    "the flagship update in float32": partial(flagship, "32-true", cuda_graph=False),
+    "the flagship update in float32, eager": partial(flagship, "32-true", cuda_graph=False),
     "the flagship update in bfloat16, as a graph": partial(flagship, "bf16-mixed", cuda_graph=True),
     "two cards train together": two_cards,
 }

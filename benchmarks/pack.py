@@ -23,7 +23,8 @@ MESHES = {".stl", ".obj", ".msh"}
 RUN = """\
 here=$(cd "$(dirname "$0")" && pwd)
 [ -d "$here/site" ] || tar -xzf "$here/site.tar.gz" -C "$here"
-PYTHONPATH="$here/site:$here/.." exec python3 "$@"
+# A read-only install may have no bytecode, and Python would then compile torch at every start.
+PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX="$here/bytecode" PYTHONPATH="$here/site:$here/.." exec python3 "$@"
 """
 
 

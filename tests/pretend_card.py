@@ -185,6 +185,7 @@ def install():
     torch.cuda.graph = lambda *_, **__: meanwhile(is_capturing=True)
     torch.accelerator.current_accelerator = torch._C._cuda_clearCublasWorkspaces = lambda *_, **__: None
     torch.Generator = Generator
+    torch.cudnn_convolution_relu = lambda *arguments: torch.conv2d(*arguments).relu()
     # A checkpoint then names the card, as a real one does.
     torch.serialization.register_package(0, lambda one: "cuda:0" if hasattr(one, "on_card") else None, lambda *_: None)
 

@@ -20,17 +20,17 @@ from mgda_pl.pixels.renderers import render_function
 
 TINY = "--model.hidden [8] --model.pilot.hidden [8] --data.batch_size 4 --evaluation.episodes 2"
 MAZE = "--data.dataset pointmaze-umaze --data.transitions 600"
-UNEVALUATED, GRAPH = f"{MAZE} --data.tasks none", "--model.cuda_graph true"
+UNEVALUATED = f"{MAZE} --data.tasks none"
 RUNS = {
     "GCSL, the recipe, evaluated": MAZE,
-    "WGCSL with MGDA": f"--config configs/state_umaze_wgcsl.yaml {UNEVALUATED} {SMALL_MODEL} {GRAPH}",
-    "GoFar with TGDA": f"--config configs/state_umaze_gofar.yaml --augment TGDA {UNEVALUATED} {GRAPH}",
-    "DWSL on a grid": f"--model DWSL --data.dataset gridworld --data.transitions 600 --data.tasks none {GRAPH}",
-    "GCIVL as HIQL": f"--config configs/hiql.yaml {UNEVALUATED} --data.regenerate false {GRAPH}",
-    "SMORe, the flagship": f"--config configs/vision_large_smore.yaml {UNEVALUATED} {SMALL_MODEL} {GRAPH} "
+    "WGCSL with MGDA": f"--config configs/state_umaze_wgcsl.yaml {UNEVALUATED} {SMALL_MODEL}",
+    "GoFar with TGDA": f"--config configs/state_umaze_gofar.yaml --augment TGDA {UNEVALUATED}",
+    "DWSL on a grid": "--model DWSL --data.dataset gridworld --data.transitions 600 --data.tasks none",
+    "GCIVL as HIQL": f"--config configs/hiql.yaml {UNEVALUATED} --data.regenerate false",
+    "SMORe, the flagship": f"--config configs/vision_large_smore.yaml {UNEVALUATED} {SMALL_MODEL} "
     "--data.pixels.shift 2",
-    "angles, far from zero": f"--data.dataset FOLDER/poses.npz {GRAPH}",
-    "objects": f"--data.dataset FOLDER/objects.npz --data.repair false {GRAPH}",
+    "angles, far from zero": "--data.dataset FOLDER/poses.npz",
+    "objects": "--data.dataset FOLDER/objects.npz --data.repair false",
     "stored frames with SGDA": "--data.dataset FOLDER/frames.npz --model.encoder small --augment SGDA",
     "a locator and a vector": "--data.dataset FOLDER/frames.npz --data.observations [observations,states]",
     "a ResNet in first person": "--data.dataset firstperson-umaze --data.transitions 600 --data.tasks none "
@@ -52,7 +52,7 @@ def folder(tmp_path_factory):
 
     lines = {name: (line, None) for name, line in RUNS.items()}
     lines |= {
-        fault: (f"--config configs/state_umaze_gcsl.yaml --augment SGDA {UNEVALUATED} {GRAPH}", fault)
+        fault: (f"--config configs/state_umaze_gcsl.yaml --augment SGDA {UNEVALUATED}", fault)
         for fault in FAULTS
         if IS_PRETEND
     }

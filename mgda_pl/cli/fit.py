@@ -22,7 +22,7 @@ from mgda_pl.evaluation.stitching import stitching_score
 from mgda_pl.methods import GCSL
 from mgda_pl.methods.description import atlas_of, description, notes
 from mgda_pl.metrics import log_metrics
-from mgda_pl.networks.matmul import cpu_has_bfloat16
+from mgda_pl.networks.matmul import cpu_has_bfloat16, gpu_has_bfloat16
 from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.progress import UpdateBar
 from mgda_pl.runs import slurm
@@ -70,7 +70,7 @@ def _fit(experiment: Experiment, mark: str, started: float) -> tuple[Trainer, Tr
     callbacks.append(LambdaCallback(on_fit_start=lambda *_: _say_all(notes(method))))
     # Made now, so that a save on a signal need not wait for it.
     callbacks.append(LambdaCallback(on_fit_start=lambda *_: atlas_of(data)))
-    callbacks += [CpuForecast()] * _convolves_on_cpu(experiment)
+    callbacks += [CpuForecast()] * (config.trainer.accelerator == "cpu" and _convolves(experiment))
     if evaluator:
         callbacks.append(PeriodicEvaluation(evaluator, experiment.evaluation))
     if config.trainer.enable_progress_bar is not False:
@@ -195,17 +195,17 @@ def _labels(experiment: Experiment) -> dict[str, str]:
     }
 
 
-def _convolves_on_cpu(experiment: Experiment) -> bool:
-    on_cpu = experiment.config.trainer.accelerator == "cpu"
-    return on_cpu and experiment.datamodule.feeds_pixels and experiment.model.encoder != "small"
+def _convolves(experiment: Experiment) -> bool:
+    return experiment.datamodule.feeds_pixels and experiment.model.encoder != "small"
 
 
 def _gains_from_bfloat16(experiment: Experiment) -> bool:
-    """Where it is native, and has been measured to learn as well: convolutions, and the recipe's travel from states."""
+    """Where it is native, faster, and measured to learn as well: convolutions and, on a CPU, the recipe's travel."""
     method, data = experiment.model, experiment.datamodule
     travels = type(method) is GCSL and method.levels == 2 and data.signature.observes_goal and not data.scene
-    is_native = experiment.config.trainer.accelerator == "cpu" and cpu_has_bfloat16()
-    return is_native and (travels or _convolves_on_cpu(experiment))
+    if experiment.config.trainer.accelerator == "cpu":
+        return cpu_has_bfloat16() and (travels or _convolves(experiment))
+    return _convolves(experiment) and gpu_has_bfloat16()
 
 
 def _tracker(experiment: Experiment, folder: RunFolder, labels: dict[str, str]) -> Tracker | None:

@@ -14,6 +14,7 @@ from torch import Tensor
 from mgda_pl.data.batch import Batch, PixelBatch
 from mgda_pl.data.derived import DerivedData
 from mgda_pl.errors import require, require_positive
+from mgda_pl.pixels.drawn import DrawnFrames
 from mgda_pl.pixels.settings import PixelSettings
 from mgda_pl.pixels.views import draw_views, image_rows, sample_images
 from mgda_pl.readers.arrays import read_arrays
@@ -24,7 +25,7 @@ from mgda_pl.signature import Vector
 from mgda_pl.spaces.space import Space
 from mgda_pl.store.trajectories import Trajectories
 
-# Signals, checkpoints and the progress bar wait for a block's end, and an update from pixels can take a second.
+# Signals, checkpoints and the progress bar wait for a block's end, and an update from pixels can take a CPU a second.
 BLOCK_UPDATES, PIXEL_BLOCK_UPDATES = 100, 10
 MAX_BATCH_SIZE = 65_536
 TYPICAL_IMAGES = 128
@@ -159,7 +160,8 @@ class GoalData(LightningDataModule, DerivedData):
 
     @property
     def block_updates(self) -> int:
-        return PIXEL_BLOCK_UPDATES if self.feeds_pixels else BLOCK_UPDATES
+        is_drawn_on_card = self.device.type == "cuda" and isinstance(self.trajectories.frames, DrawnFrames)
+        return PIXEL_BLOCK_UPDATES if self.feeds_pixels and not is_drawn_on_card else BLOCK_UPDATES
 
     def sample(self, count: int, generator: torch.Generator) -> Samples:
         """Hindsight samples whose actions may be trained on."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
@@ -17,7 +18,7 @@ from mgda_pl.checkpoint import KEY, require_resumable, restore_policy
 from mgda_pl.data import Batch, Block, GoalData, Samples
 from mgda_pl.errors import UserError, require, require_non_negative, require_positive, require_widths
 from mgda_pl.methods.arm_pilot import toward_next_rests
-from mgda_pl.methods.cuda_graph import GraphedUpdate
+from mgda_pl.methods.cuda_graph import GraphedUpdate, watches_updates
 from mgda_pl.methods.description import atlas_of, description
 from mgda_pl.methods.imagining import teach
 from mgda_pl.methods.pilot import PilotSettings, draw_waypoints
@@ -68,7 +69,7 @@ class Method(LightningModule, ABC):
         modes: int = 1,
         levels: Literal[1, 2] = 1,
         pilot: PilotSettings = PilotSettings(),  # noqa: B008 (never changed; shows its fields in --help)
-        cuda_graph: bool = False,
+        cuda_graph: bool | None = None,
     ) -> None:
         """
         Args:
@@ -86,7 +87,8 @@ class Method(LightningModule, ABC):
                 that neither observes nor locates its position stays flat. Where objects are moved, the navigator
                 chains their moves by itself, and the weights are the pilot's.
             pilot: The second level.
-            cuda_graph: On one GPU, replay the update as a CUDA graph.
+            cuda_graph: On one GPU, replay the update as a CUDA graph. Default: for the built-in methods, unless frames
+                are stored or a callback looks into the update.
         """
         super().__init__()
         require_widths(hidden)
@@ -99,6 +101,7 @@ class Method(LightningModule, ABC):
         require(pilot.order != "code" or self.learns_codes, "pilot.order code needs GCIVL, whose value learns the code")
         self.automatic_optimization = False
         self._trained: Mapping[str, Any] | None = None
+        self._graph: GraphedUpdate | None = None
 
     def meet(self, data: GoalData) -> None:
         """Before anything is derived from the data."""
@@ -226,12 +229,14 @@ class Method(LightningModule, ABC):
     def losses(self, samples: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         """The update's total loss, all from the weights before it, and its unreduced metrics."""
         batch, error = self.imitate(self.policy, samples)
-        weighting = self.weigh(batch)
+        with self._graph.aside(batch) if self._graph else nullcontext():
+            weighting = self.weigh(batch)
+            losses = dict(weighting.losses)
+            if self.policy.pilot:
+                batch, pilot_error = self.imitate(self.policy.pilot, samples.toward(samples.extra["subgoal_row"]))
+                losses["pilot_loss"] = (self.weigh_pilot(batch).detach() * pilot_error).mean()
         weight = weighting.weight.detach()
-        losses = {"policy_loss": (weight * error).mean(), **weighting.losses}
-        if self.policy.pilot:
-            batch, pilot_error = self.imitate(self.policy.pilot, samples.toward(samples.extra["subgoal_row"]))
-            losses["pilot_loss"] = (self.weigh_pilot(batch).detach() * pilot_error).mean()
+        losses = {"policy_loss": (weight * error).mean()} | losses
         first, *others = losses.values()
         loss = sum(others, first)
         metrics = {"loss": loss, "action_error": error, "weight": weight} | losses | weighting.metrics
@@ -246,15 +251,24 @@ class Method(LightningModule, ABC):
         data = trainer.datamodule  # type: ignore[attr-defined]
         require(isinstance(data, GoalData), "a Method trains with trainer.fit(method, datamodule=GoalData(...))")
         require(trainer.precision in ("32-true", "bf16-mixed"), "trainer.precision must be 32-true or bf16-mixed")
-        require(
-            not self.cuda_graph or (trainer.strategy.root_device.type == "cuda" and trainer.world_size == 1),
-            "cuda_graph needs exactly one CUDA GPU",
-        )
+        require(not self.cuda_graph or self._has_one_card, "cuda_graph needs exactly one CUDA GPU")
         require(
             not (self.cuda_graph and isinstance(data.trajectories.frames, StoredFrames)),
             "cuda_graph cannot read stored frames, which stay on the host",
         )
         self.attach(data)
+
+    @property
+    def _has_one_card(self) -> bool:
+        return self.trainer.strategy.root_device.type == "cuda" and self.trainer.world_size == 1
+
+    def _replays(self) -> bool:
+        if self.cuda_graph is not None:
+            return self.cuda_graph
+        # Another's `weigh` may depend on Python's state, which a graph would freeze without a word.
+        is_built_in = type(self).__module__.startswith(f"{__package__}.")
+        is_on_card = self._has_one_card and not isinstance(self.data.trajectories.frames, StoredFrames)
+        return is_built_in and is_on_card and not watches_updates(self.trainer)
 
     def on_fit_start(self) -> None:
         if self.policy.rearranger and not self.policy.rearranger.is_taught:
@@ -268,22 +282,21 @@ class Method(LightningModule, ABC):
 
     def on_train_start(self) -> None:
         self._optimizer = cast(torch.optim.Optimizer, self.optimizers())
+        self._graph = GraphedUpdate(self.update, self.trainer) if self._replays() else None
         # Set here, after any checkpoint is restored, so that the command line wins. A graph reads a tensor.
         for group in self._optimizer.param_groups:
-            group["lr"] = (
-                torch.tensor(self.learning_rate, device=self.device) if self.cuda_graph else self.learning_rate
-            )
-            group["capturable"] = self.cuda_graph
-        self._update: Callable[[Samples], dict[str, Tensor]] = self.update
-        if self.cuda_graph:
-            self._update = GraphedUpdate(self.update, self._optimizer)
+            group["lr"] = torch.tensor(self.learning_rate, device=self.device) if self._graph else self.learning_rate
+            group["capturable"] = bool(self._graph)
 
-    def update(self, samples: Samples) -> dict[str, Tensor]:
+    def on_train_end(self) -> None:
+        self._graph = None
+
+    def update(self, samples: Samples, step: Callable[[], None] | None = None) -> dict[str, Tensor]:
         """One gradient step. Nothing in it waits for the device."""
         loss, metrics = self.losses(samples)
         self._optimizer.zero_grad()
         self.manual_backward(loss)
-        self._optimizer.step()
+        (step or self._optimizer.step)()
         # One autocast context spans the whole block; its casts of the weights are now stale.
         torch.clear_autocast_cache()
         return metrics
@@ -297,7 +310,7 @@ class Method(LightningModule, ABC):
             for samples in batches:
                 if self.cosine_decay:
                     self._decay_policy_rate()
-                metrics = self._update(samples)
+                metrics = (self._graph or self.update)(samples)
                 updates = self.global_step
                 self.after_update(updates)
                 if interval and (updates % interval == 0 or updates == self.trainer.max_steps):
@@ -308,7 +321,7 @@ class Method(LightningModule, ABC):
     def _decay_policy_rate(self) -> None:
         rate = self.learning_rate * (1 + math.cos(math.pi * self.global_step / self.trainer.max_steps)) / 2
         group = self._optimizer.param_groups[0]
-        group["lr"] = group["lr"].fill_(rate) if self.cuda_graph else rate
+        group["lr"] = group["lr"].fill_(rate) if self._graph else rate
 
     def _log(self, metrics: dict[str, Tensor], samples: Samples) -> None:
         if samples.augmented.any():

@@ -67,17 +67,17 @@ class SMORe(Method):
         side = torch.where(advantage < 0, 1 - self.expectile, self.expectile)
         return Weighting(
             capped_exp(self.inverse_temperature * advantage.detach(), self.max_weight),
-            {"state_score_loss": (side * advantage.square()).mean(), "score_loss": self.score_loss(batch, logged)},
+            {"state_score_loss": (side * advantage.square()).mean(), "score_loss": self.score_loss(batch)},
             {"advantage": advantage, "score": target_score},
         )
 
-    def score_loss(self, batch: Batch, logged: Tensor) -> Tensor:
+    def score_loss(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             target = -STEP_COST + self.discount * score(self.state_score, self.inputs_at(batch, batch.samples.row + 1))
         entry = batch.samples.extra["entry_row"]
         steps = self.batch(batch.samples._replace(row=entry - 1).toward(entry).adding(waypoint_row=entry))
-        entering = joined(self.inputs_at(steps, entry - 1), steps.action)
-        both = torch.cat([logged, entering])
+        inputs = torch.cat([batch.inputs, self.inputs_at(steps, entry - 1)])
+        both = joined(inputs, torch.cat([batch.action, steps.action]))
         of_logged, of_entering = torch.stack([score(network, both) for network in self.scores]).chunk(2, dim=1)
         per_sample = (
             (of_entering - STEP_COST / (1 - self.discount)).square()

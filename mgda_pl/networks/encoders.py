@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from mgda_pl.networks.features import NEARNESS_GAIN
+from mgda_pl.networks.fused_convolution import convolve_and_rectify
+from mgda_pl.networks.matmul import spare_for_tensor_cores
 
 # The policy's own loss trains these. Any other name is a locator's.
 ENCODERS = ("small", "paper", "resnet")
@@ -82,6 +84,19 @@ class PaperEncoder(JointEncoder):
             layers += [convolution, nn.ReLU(inplace=True)]
         self.network = _channels_last(nn.Sequential(*layers))
         self.size = 32 * math.prod((side - 1) // 2 - 6 for side in image[:2])
+
+    def encode(self, frames: Tensor) -> Tensor:
+        if not (frames.is_cuda and torch.is_autocast_enabled("cuda")):
+            return super().encode(frames)
+        grouped = self.channels + spare_for_tensor_cores(frames, self.channels)
+        planes = frames.new_zeros((len(frames), *self.image[:2], grouped), dtype=torch.get_autocast_dtype("cuda"))
+        used = planes[..., : self.channels].unflatten(3, (self.frames + 1, -1))
+        torch.add(frames.new_full((), -0.5, dtype=torch.float32), frames.movedim(1, 3), alpha=1 / 255, out=used)
+        features = planes.permute(0, 3, 1, 2)
+        for layer in self.network.modules():
+            if isinstance(layer, nn.Conv2d):
+                features = convolve_and_rectify(features, layer)
+        return features.movedim(1, -1).flatten(1)
 
 
 class ResNetEncoder(JointEncoder):

@@ -5,11 +5,24 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
+from torch import Tensor
+
+# A GPU's tensor cores take 16-bit values in such groups. Other widths fall back on far slower kernels.
+GROUP = 8
+
+
+def spare_for_tensor_cores(inputs: Tensor, width: int) -> int:
+    """How many zeros make a product with these inputs faster, if they are added to one of its widths."""
+    return -width % GROUP if inputs.is_cuda and torch.is_autocast_enabled("cuda") else 0
 
 
 def cpu_has_bfloat16() -> bool:
     """Where it is emulated, it is many times slower than float32."""
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def gpu_has_bfloat16() -> bool:
+    return torch.cuda.device_count() > 0 and torch.cuda.get_device_capability(0) >= (8, 0)
 
 
 def fast_matmul(device: torch.device) -> AbstractContextManager[None]:

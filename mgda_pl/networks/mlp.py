@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear, pad
+
+from mgda_pl.networks.matmul import spare_for_tensor_cores
 
 
 def relu() -> nn.Module:
@@ -45,4 +48,11 @@ class Bottleneck(nn.Module):
         self.narrow = mlp([features, width]).extend([nn.LayerNorm(width), nn.Tanh()])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self.narrow(inputs[:, : self.features]), inputs[:, self.features :]], dim=1)
+        features, others = inputs[:, : self.features], inputs[:, self.features :]
+        layer, norm, squash = self.narrow
+        weight, bias = cast(Tensor, layer.weight), cast(Tensor, layer.bias)
+        if spare := spare_for_tensor_cores(inputs, len(weight)):
+            narrowed = linear(features, pad(weight.to(features.dtype), (0, 0, 0, spare)))[:, :-spare] + bias
+        else:
+            narrowed = layer(features)
+        return torch.cat([squash(norm(narrowed)), others], dim=1)
