@@ -2,6 +2,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import assert_same_weights, data_of, draw, random_walks, train
+from lightning import Callback
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from mgda_pl.augment import MGDA, SGDA, TGDA, Chain, NoAugmentation
@@ -16,7 +18,7 @@ from mgda_pl.data import GoalData
 from mgda_pl.dynamics import DynamicsSettings
 from mgda_pl.evaluation.choice import find_tasks
 from mgda_pl.evaluation.rollouts import Evaluator, success_rate
-from mgda_pl.methods import DWSL, GCIVL, GCSL, WGCSL, GoFar, SMORe
+from mgda_pl.methods import DWSL, GCIVL, GCSL, WGCSL, GoFar, SMORe, critics
 from mgda_pl.methods.pilot import PilotSettings
 from mgda_pl.networks.matmul import fast_matmul
 from mgda_pl.networks.numpy_policy import NumpyPolicy
@@ -111,6 +113,43 @@ def test_an_update_is_one_graph_that_never_reads_a_value_on_the_host(kind, pixel
     assert not [name for name, constant in graph.named_buffers() if not constant.is_meta]
 
 
+class OwnWeighting(GCSL):
+    pass
+
+
+class WatchesGradients(Callback):
+    def on_after_backward(self, trainer, method):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "is_replayed"),
+    [
+        (GCSL, {}, True),
+        (partial(GCSL, cuda_graph=False), {}, False),
+        (OwnWeighting, {}, False),
+        (partial(OwnWeighting, cuda_graph=True), {}, True),
+        (GCSL, {"augmentation": SGDA()}, True),
+        (GCSL, {"augmentation": WatchesGradients()}, False),
+        (GCSL, {"detect_anomaly": True}, False),
+    ],
+)
+def test_a_graph_is_the_default_only_where_it_leaves_out_no_python(monkeypatch, make, options, is_replayed):
+    graphs = []
+    monkeypatch.setattr(GCSL, "_has_one_card", True)
+    monkeypatch.setattr("mgda_pl.methods.base.GraphedUpdate", lambda *arguments: graphs.append(arguments))
+    train(make(hidden=[8]), data_of(random_walks([200])), updates=1, **options)
+    assert bool(graphs) == is_replayed
+
+
+def test_a_large_score_keeps_its_fractions_in_mixed_precision():
+    network = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Linear(1, 1))
+    for parameter, value in zip(network.parameters(), (1, 0, 1, 200), strict=True):
+        torch.nn.init.constant_(parameter, value)
+    with torch.autocast("cpu"):
+        assert critics.score(network, torch.tensor([[0.25]])).item() == 200.25
+
+
 def test_units_and_action_bounds_do_not_matter():
     store = GoalData("pointmaze-umaze", 5000).trajectories
     other_units = replace(
@@ -135,6 +174,7 @@ import sys
 absent = "faiss mujoco gymnasium minari wandb jsonargparse joblib h5py platformdirs"
 sys.modules.update(dict.fromkeys(absent.split()))
 from lightning import Trainer
+from lightning import Callback
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from mgda_pl.pixels.settings import PixelSettings
