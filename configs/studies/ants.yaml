@@ -21,6 +21,7 @@ grid:
   maze: [medium-stitch, large-stitch, giant-stitch, large-explore]
 exclude:
   - {policy: [two levels without chain, flat GCSL, HIQL], maze: large-explore}
+  - {policy: HIQL, seed: [1, 2]}
 seeds: [0, 1, 2]
 # Park et al. (2025), on the official files: GCBC, and HIQL.
 published:

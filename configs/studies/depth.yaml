@@ -10,5 +10,8 @@ grid:
   augmentation:
     none: {configs: configs/augment/none.yaml}
     mgda:
-    chain: {configs: configs/augment/chain.yaml}
   maze: [umaze, medium, large]
+budgets:
+  short:
+    exclude:
+      - {layers: two}  # states.yaml has those runs

@@ -7,3 +7,7 @@ grid:
     MSE: {augment.dynamics.loss: mse}
     no model: {augment.use_model: false}
   maze: [umaze, medium, large]
+budgets:
+  short:
+    exclude:
+      - {model: Lipschitz}  # states.yaml has those runs

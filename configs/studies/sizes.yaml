@@ -6,12 +6,11 @@ grid:
   augmentation:
     none: {configs: configs/augment/none.yaml}
     mgda:
-    chain: {configs: configs/augment/chain.yaml}
   maze: [umaze, medium, large]
 budgets:
   short:
     exclude:
-      - {data.transitions: 1e8}
+      - {data.transitions: [1e6, 1e8]}  # states.yaml has the first
 # MGDA's Table 2.
 published:
   - {data.transitions: 1e5, augmentation: none, maze: umaze, success: 50.2}
