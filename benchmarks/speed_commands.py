@@ -85,21 +85,22 @@ def starts(scratch: Path) -> Case:
 
 
 def wide_goals(scratch: Path) -> Case:
-    """A ball's state, and 996 noisy sensors of its position."""
+    """A ball's state, and noisy sensors of its position."""
     from mgda_pl.mazes.collect import maze_dataset
 
-    arrays, rng = maze_dataset("pointmaze-umaze", 50_000, 0), np.random.default_rng(0)
-    states = arrays["observations"]
-    sensors = np.sin(3 * states[:, :2] @ rng.normal(size=(2, 996)) + rng.uniform(0, 6, 996))
-    states = np.c_[states, rng.normal(sensors, 0.02)].astype(np.float32)
-    np.savez(scratch / "wide.npz", observations=states, actions=arrays["actions"], terminals=arrays["terminals"])
-    yield "1,000 columns, 5e4 rows, 100 updates", run(f"fit --data.dataset {scratch}/wide.npz --trainer.max_steps 100")
+    for columns, rows in ((250, 50_000), (1000, 50_000), (1000, 200_000)):
+        arrays, rng = maze_dataset("pointmaze-umaze", rows, 0), np.random.default_rng(0)
+        states, file = arrays["observations"], scratch / f"{columns}x{rows}.npz"
+        sensors = np.sin(3 * states[:, :2] @ rng.normal(size=(2, columns - 4)) + rng.uniform(0, 6, columns - 4))
+        states = np.c_[states, rng.normal(sensors, 0.02)].astype(np.float32)
+        np.savez(file, observations=states, actions=arrays["actions"], terminals=arrays["terminals"])
+        yield f"{columns:,} columns, {rows:,} rows", run(f"fit --data.dataset {file} --trainer.max_steps 100")
 
 
 def hiql(scratch: Path) -> Case:
     yield machine()
     data = "--data.regenerate true --data.transitions 20000 --data.tasks none"
-    yield "at OGBench's sizes", run(f"fit --config configs/hiql.yaml {data} --trainer.max_steps 200")
+    yield "at OGBench's sizes", run(f"fit --config configs/hiql.yaml {data} --trainer.max_steps 100")
 
 
 def with_usual_datasets(scratch: Path, name: str, transitions: int | None) -> str:

@@ -30,11 +30,11 @@ RUNS = {
     "SMORe, the flagship": f"--config configs/vision_large_smore.yaml {UNEVALUATED} {SMALL_MODEL} "
     "--data.pixels.shift 2",
     "angles, far from zero": "--data.dataset FOLDER/poses.npz",
-    "objects": "--data.dataset FOLDER/objects.npz --data.repair false",
+    "objects": "--data.dataset FOLDER/objects.npz --data.repair false --model.cuda_graph true",
     "stored frames with SGDA": "--data.dataset FOLDER/frames.npz --model.encoder small --augment SGDA",
     "a locator and a vector": "--data.dataset FOLDER/frames.npz --data.observations [observations,states]",
     "a ResNet in first person": "--data.dataset firstperson-umaze --data.transitions 600 --data.tasks none "
-    "--model.encoder resnet --data.pixels.space learned",
+    "--model.encoder resnet --data.pixels.space learned --model.cuda_graph true",
 }
 IS_PRETEND = not torch.cuda.device_count()
 

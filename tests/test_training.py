@@ -113,6 +113,15 @@ def test_an_update_is_one_graph_that_never_reads_a_value_on_the_host(kind, pixel
     assert not [name for name, constant in graph.named_buffers() if not constant.is_meta]
 
 
+@pytest.fixture
+def graphs(monkeypatch):
+    """Those that a run on one card would make."""
+    made = []
+    monkeypatch.setattr(GCSL, "_has_one_card", True)
+    monkeypatch.setattr("mgda_pl.methods.base.GraphedUpdate", lambda *arguments: made.append(arguments))
+    return made
+
+
 class OwnWeighting(GCSL):
     pass
 
@@ -134,11 +143,15 @@ class WatchesGradients(Callback):
         (GCSL, {"detect_anomaly": True}, False),
     ],
 )
-def test_a_graph_is_the_default_only_where_it_leaves_out_no_python(monkeypatch, make, options, is_replayed):
-    graphs = []
-    monkeypatch.setattr(GCSL, "_has_one_card", True)
-    monkeypatch.setattr("mgda_pl.methods.base.GraphedUpdate", lambda *arguments: graphs.append(arguments))
+def test_a_graph_is_the_default_only_where_it_leaves_out_no_python(graphs, make, options, is_replayed):
     train(make(hidden=[8]), data_of(random_walks([200])), updates=1, **options)
+    assert bool(graphs) == is_replayed
+
+
+@pytest.mark.parametrize(("encoder", "is_replayed"), [("paper", True), ("small", False)])
+def test_from_pixels_a_graph_is_the_default_for_the_papers_encoder_alone(graphs, encoder, is_replayed):
+    data = GoalData("pointmaze-umaze", 5000, batch_size=2, pixels=PixelSettings(renderer="torch"))
+    train(GCSL(hidden=[8], encoder=encoder), data, updates=1)
     assert bool(graphs) == is_replayed
 
 

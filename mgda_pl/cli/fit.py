@@ -205,7 +205,7 @@ def _gains_from_bfloat16(experiment: Experiment) -> bool:
     travels = type(method) is GCSL and method.levels == 2 and data.signature.observes_goal and not data.scene
     if experiment.config.trainer.accelerator == "cpu":
         return cpu_has_bfloat16() and (travels or _convolves(experiment))
-    return _convolves(experiment) and gpu_has_bfloat16()
+    return data.feeds_pixels and method.encoder == "paper" and gpu_has_bfloat16()
 
 
 def _tracker(experiment: Experiment, folder: RunFolder, labels: dict[str, str]) -> Tracker | None:

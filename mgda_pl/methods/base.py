@@ -29,6 +29,7 @@ from mgda_pl.networks.matmul import fast_matmul
 from mgda_pl.networks.mlp import head
 from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.networks.policy import Architecture, Level, Policy
+from mgda_pl.pixels.drawn import DrawnFrames
 from mgda_pl.sampling.samples import pick
 from mgda_pl.spaces.motion import measure_pace
 from mgda_pl.store.frames import StoredFrames
@@ -87,8 +88,8 @@ class Method(LightningModule, ABC):
                 that neither observes nor locates its position stays flat. Where objects are moved, the navigator
                 chains their moves by itself, and the weights are the pilot's.
             pilot: The second level.
-            cuda_graph: On one GPU, replay the update as a CUDA graph. Default: for the built-in methods, unless frames
-                are stored or a callback looks into the update.
+            cuda_graph: On one GPU, replay the update as a CUDA graph. By default it is replayed where that has been
+                checked: see docs/gpus.md.
         """
         super().__init__()
         require_widths(hidden)
@@ -267,8 +268,9 @@ class Method(LightningModule, ABC):
             return self.cuda_graph
         # Another's `weigh` may depend on Python's state, which a graph would freeze without a word.
         is_built_in = type(self).__module__.startswith(f"{__package__}.")
-        is_on_card = self._has_one_card and not isinstance(self.data.trajectories.frames, StoredFrames)
-        return is_built_in and is_on_card and not watches_updates(self.trainer)
+        is_drawn_for_paper = self.encoder == "paper" and isinstance(self.data.trajectories.frames, DrawnFrames)
+        is_proven_on_a_card = is_drawn_for_paper if self.data.feeds_pixels else not self.policy.rearranger
+        return self._has_one_card and is_built_in and is_proven_on_a_card and not watches_updates(self.trainer)
 
     def on_fit_start(self) -> None:
         if self.policy.rearranger and not self.policy.rearranger.is_taught:

@@ -78,7 +78,6 @@ class GraphedUpdate:
                 for one, state in states.items()
                 for parts in zip(*map(_sliced, (one, one.grad, state["exp_avg"], state["exp_avg_sq"])), strict=True)
             ]
-            slices.sort(key=lambda parts: -parts[0].numel())  # a launch takes as long as its largest
             *tensors, steps = map(list, zip(*slices, strict=True))
             torch._foreach_add_([state["step"] for state in states.values()], 1)
             settings = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
