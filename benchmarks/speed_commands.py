@@ -42,9 +42,9 @@ def run(line: str, output_option: str = "--trainer.default_root_dir") -> Figures
         figures = command(f"{line} {output_option} {folder}")
         results = json.loads(next(Path(folder).rglob("results.json")).read_text())
     figures |= {f"{phase}_seconds": seconds for phase, seconds in results["seconds"].items()}
-    return figures | (
-        {"updates_per_second": results["updates"] / results["seconds"]["train"]} if "updates" in results else {}
-    )
+    if "updates" in results and figures["train_seconds"]:
+        figures["updates_per_second"] = results["updates"] / figures["train_seconds"]
+    return figures
 
 
 def median(runs: list[Figures]) -> Figures:

@@ -118,7 +118,9 @@ def guided_ant(states, goals):
 
 
 def test_the_teacher_walks_to_goals_and_threaded_evaluation_is_the_environments_step_bit_for_bit(monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    torch_threads = [2]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: torch_threads[-1])
+    monkeypatch.setattr(torch, "set_num_threads", torch_threads.append)
     tasks, actions, resets = find_tasks(f"{ANT.name}-seen"), {}, []
     reset = tasks.reset
     monkeypatch.setattr(tasks, "reset", lambda env, *rest: resets.append(rest) or reset(env, *rest))
@@ -129,7 +131,7 @@ def test_the_teacher_walks_to_goals_and_threaded_evaluation_is_the_environments_
         return chosen
 
     rollouts, env = Evaluator(tasks, environments=3).run(policy, 4, 0), tasks.make_env()
-    assert success_rate(rollouts) >= 0.75
+    assert success_rate(rollouts) >= 0.75 and torch_threads == [2, 1, 2]
     for rollout, started in zip(rollouts, resets, strict=True):
         assert rollout.goal.shape == (29,)
         states, is_over = [reset(env, *started)[0]], False

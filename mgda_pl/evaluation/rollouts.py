@@ -1,8 +1,9 @@
 """Runs a policy in the real environments, one forward pass per step for all running episodes."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +69,7 @@ class Evaluator:
         rollouts: list[Rollout] = []
         running: list[_Episode] = []
         threads = torch.get_num_threads() if self.tasks.world and self.tasks.world.steps_in_threads else 1
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads) as pool, _torch_on_one_thread() if threads > 1 else nullcontext():
             while waiting or running:
                 while waiting and len(running) < self.environments:
                     running.append(self._start(policy, *waiting.pop()))
@@ -130,6 +131,17 @@ class Evaluator:
             episode.is_over, rollout.success = step.is_over, step.success
             if step.success and self.tasks.discount:
                 rollout.discounted_return += self.tasks.discount ** (rollout.steps - 1)
+
+
+@contextmanager
+def _torch_on_one_thread() -> Iterator[None]:
+    """After each product torch's other threads spin, on the cores that the simulator's threads need."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def rates_by_task(rollouts: list[Rollout]) -> dict[str, float]:
