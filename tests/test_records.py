@@ -140,7 +140,7 @@ def test_a_checkpoint_cannot_have_code_imported(cli, own, tmp_path, monkeypatch,
 
 def test_a_version_1_run_goes_on_as_it_was(cli, tmp_path):
     was = config_of(RUN_1)
-    del was["augment"]["init_args"]["with_postures"]
+    del was["augment"]["init_args"]["with_postures"], was["model"]["init_args"]["cuda_graph"]  # gone; free to change
     alone = shutil.copy(RUN_1 / "last.ckpt", tmp_path)
     same_command = f"fit --config configs/stitch.yaml {MAZE} --data.tasks none --trainer.max_steps 102 --ckpt_path"
     runs = [
