@@ -14,4 +14,4 @@ budgets:
     seeds: [0, 1, 2]
     settings: {trainer.max_steps: 15000}
   paper:
-    seeds: [0, 1, 2]
+    seeds: [0, 1]

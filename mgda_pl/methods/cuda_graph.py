@@ -78,10 +78,11 @@ class GraphedUpdate:
                 for one, state in states.items()
                 for parts in zip(*map(_sliced, (one, one.grad, state["exp_avg"], state["exp_avg_sq"])), strict=True)
             ]
-            *tensors, steps = map(list, zip(*slices, strict=True))
+            weights, gradients, means, squares, steps = map(list, zip(*slices, strict=True))
             torch._foreach_add_([state["step"] for state in states.values()], 1)
             settings = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-            torch._fused_adam_(*tensors, [], steps, beta1=group["betas"][0], beta2=group["betas"][1], **settings)
+            settings["beta1"], settings["beta2"] = group["betas"]
+            torch._fused_adam_(weights, gradients, means, squares, [], steps, **settings)
 
 
 def _sliced(tensor: Tensor) -> tuple[Tensor, ...]:

@@ -19,13 +19,14 @@ def convolve_and_rectify(images: Tensor, layer: nn.Conv2d) -> Tensor:
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor, geometry: Any) -> Tensor:
-        output = torch.cudnn_convolution_relu(images, weight, bias, *geometry, 1)
+        stride, padding, dilation = geometry
+        output = torch.cudnn_convolution_relu(images, weight, bias, stride, padding, dilation, 1)
         ctx.geometry = geometry
         ctx.save_for_backward(images, weight, output)
         return output
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         images, weight, output = ctx.saved_tensors
         gradient = torch.ops.aten.threshold_backward(gradient, output, 0)
         of_images, of_weight, _ = torch.ops.aten.convolution_backward(
