@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-from experiments import MAZES as SIZES
 
 from mgda_pl.mazes import MAZES
 from mgda_pl.mazes.collect import maze_dataset
@@ -12,7 +11,7 @@ from mgda_pl.mazes.collect import maze_dataset
 print(
     "| | Data | Mean steps | Median | One-step episodes | Mean speed | Cell visits differ by |\n" + "| --- " * 7 + "|"
 )
-for size in SIZES:
+for size in ("umaze", "medium", "large"):
     maze = MAZES[f"pointmaze-{size}"]
     theirs = np.load(Path(os.environ["REFERENCE_DATA"], f"{maze.name}-reference.npz"))
     visits = []
