@@ -14,7 +14,6 @@ from torch import Tensor
 from mgda_pl.data.batch import Batch, PixelBatch
 from mgda_pl.data.derived import DerivedData
 from mgda_pl.errors import require, require_positive
-from mgda_pl.pixels.drawn import DrawnFrames
 from mgda_pl.pixels.settings import PixelSettings
 from mgda_pl.pixels.views import draw_views, image_rows, sample_images
 from mgda_pl.readers.arrays import read_arrays
@@ -23,6 +22,7 @@ from mgda_pl.sampling.hindsight import Draw, HindsightSampler
 from mgda_pl.sampling.samples import Block, Samples
 from mgda_pl.signature import Vector
 from mgda_pl.spaces.space import Space
+from mgda_pl.store.frames import StoredFrames
 from mgda_pl.store.trajectories import Trajectories
 
 # Signals, checkpoints and the progress bar wait for a block's end, and an update from pixels can take a CPU a second.
@@ -160,7 +160,7 @@ class GoalData(LightningDataModule, DerivedData):
 
     @property
     def block_updates(self) -> int:
-        is_drawn_on_card = self.device.type == "cuda" and isinstance(self.trajectories.frames, DrawnFrames)
+        is_drawn_on_card = self.device.type == "cuda" and not isinstance(self.trajectories.frames, StoredFrames)
         return PIXEL_BLOCK_UPDATES if self.feeds_pixels and not is_drawn_on_card else BLOCK_UPDATES
 
     def sample(self, count: int, generator: torch.Generator) -> Samples:

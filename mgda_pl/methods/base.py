@@ -29,7 +29,6 @@ from mgda_pl.networks.matmul import fast_matmul
 from mgda_pl.networks.mlp import head
 from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.networks.policy import Architecture, Level, Policy
-from mgda_pl.pixels.drawn import DrawnFrames
 from mgda_pl.sampling.samples import pick
 from mgda_pl.spaces.motion import measure_pace
 from mgda_pl.store.frames import StoredFrames
@@ -268,7 +267,7 @@ class Method(LightningModule, ABC):
             return self.cuda_graph
         # Another's `weigh` may depend on Python's state, which a graph would freeze without a word.
         is_built_in = type(self).__module__.startswith(f"{__package__}.")
-        is_drawn_for_paper = self.encoder == "paper" and isinstance(self.data.trajectories.frames, DrawnFrames)
+        is_drawn_for_paper = self.encoder == "paper" and not isinstance(self.data.trajectories.frames, StoredFrames)
         is_proven_on_a_card = is_drawn_for_paper if self.data.feeds_pixels else not self.policy.rearranger
         return self._has_one_card and is_built_in and is_proven_on_a_card and not watches_updates(self.trainer)
 
