@@ -28,6 +28,7 @@ from mgda_pl.spaces.pauses import travel_only
 from mgda_pl.spaces.position import position_columns
 from mgda_pl.spaces.rests import Moves
 from mgda_pl.spaces.space import Space
+from mgda_pl.store.frames import StoredFrames
 from mgda_pl.store.trajectories import Trajectories
 
 GOAL_RADIUS_IN_STEPS = 15
@@ -95,6 +96,11 @@ class DerivedData:
     def feeds_pixels(self) -> bool:
         """Whether batches hold images."""
         return self.has_images and not self.locates
+
+    @property
+    def feeds_stored_frames(self) -> bool:
+        """Those stay on the host. Drawn ones are made on the training device."""
+        return isinstance(self.trajectories.frames, StoredFrames)
 
     @property
     def observes_position(self) -> bool:

@@ -22,7 +22,6 @@ from mgda_pl.sampling.hindsight import Draw, HindsightSampler
 from mgda_pl.sampling.samples import Block, Samples
 from mgda_pl.signature import Vector
 from mgda_pl.spaces.space import Space
-from mgda_pl.store.frames import StoredFrames
 from mgda_pl.store.trajectories import Trajectories
 
 # Signals, checkpoints and the progress bar wait for a block's end, and an update from pixels can take a CPU a second.
@@ -160,7 +159,7 @@ class GoalData(LightningDataModule, DerivedData):
 
     @property
     def block_updates(self) -> int:
-        is_drawn_on_card = self.device.type == "cuda" and not isinstance(self.trajectories.frames, StoredFrames)
+        is_drawn_on_card = self.device.type == "cuda" and not self.feeds_stored_frames
         return PIXEL_BLOCK_UPDATES if self.feeds_pixels and not is_drawn_on_card else BLOCK_UPDATES
 
     def sample(self, count: int, generator: torch.Generator) -> Samples:

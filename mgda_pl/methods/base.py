@@ -31,7 +31,6 @@ from mgda_pl.networks.numpy_policy import NumpyPolicy
 from mgda_pl.networks.policy import Architecture, Level, Policy
 from mgda_pl.sampling.samples import pick
 from mgda_pl.spaces.motion import measure_pace
-from mgda_pl.store.frames import StoredFrames
 
 USUAL_UPDATES, ARM_UPDATES = 10_000, 20_000
 
@@ -253,7 +252,7 @@ class Method(LightningModule, ABC):
         require(trainer.precision in ("32-true", "bf16-mixed"), "trainer.precision must be 32-true or bf16-mixed")
         require(not self.cuda_graph or self._has_one_card, "cuda_graph needs exactly one CUDA GPU")
         require(
-            not (self.cuda_graph and isinstance(data.trajectories.frames, StoredFrames)),
+            not (self.cuda_graph and data.feeds_stored_frames),
             "cuda_graph cannot read stored frames, which stay on the host",
         )
         self.attach(data)
@@ -267,7 +266,7 @@ class Method(LightningModule, ABC):
             return self.cuda_graph
         # Another's `weigh` may depend on Python's state, which a graph would freeze without a word.
         is_built_in = type(self).__module__.startswith(f"{__package__}.")
-        is_drawn_for_paper = self.encoder == "paper" and not isinstance(self.data.trajectories.frames, StoredFrames)
+        is_drawn_for_paper = self.encoder == "paper" and not self.data.feeds_stored_frames
         is_proven_on_a_card = is_drawn_for_paper if self.data.feeds_pixels else not self.policy.rearranger
         return self._has_one_card and is_built_in and is_proven_on_a_card and not watches_updates(self.trainer)
 
