@@ -1,4 +1,4 @@
-"""Farthest-point sampling."""
+"""Distances, and farthest-point sampling."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,11 @@ import numpy as np
 
 def distance(differences: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", differences, differences))
+
+
+def between(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """`points[ends] - points[starts]`, but faster. Points that are not contiguous would be copied whole."""
+    return points.take(ends, axis=0) - points.take(starts, axis=0)
 
 
 def farthest_points(points: np.ndarray, count: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
 """The directed graph of logged moves between places, and the shortest chains along it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
 from mgda_pl.cache import cached_arrays
-from mgda_pl.geometry import distance
-from mgda_pl.graph.odometer import stretches
+from mgda_pl.geometry import between, distance
+from mgda_pl.graph.odometer import Stretch, over_stretches
 from mgda_pl.graph.places import split_into_places
 from mgda_pl.spaces.clusters import Groups, cluster_index
 from mgda_pl.spaces.space import Space
@@ -98,25 +99,28 @@ def _follow_moves(
     space: Space, place_of: np.ndarray, centres: np.ndarray, look_ahead: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The links, the place that each row is heading for, and the distance that a travelling step covers."""
-    codes, ahead, covered, steps = [], place_of.copy(), 0.0, 0
-    for stretch in stretches(space):
-        places = place_of[stretch.span]
+    ahead = place_of.copy()
+
+    def follow(stretch: Stretch) -> tuple[np.ndarray, float, int]:
+        places, codes = place_of[stretch.span], []
         for share in LINK_SHARES:
             starts, ends = stretch.moves(share * look_ahead)
-            moved, linked = (
-                stretch.points[ends] - stretch.points[starts],
-                centres[places[ends]] - centres[places[starts]],
-            )
+            moved, linked = between(stretch.points, starts, ends), between(centres, places[starts], places[ends])
             lengths = distance(moved)
             aligned = np.einsum("ij,ij->i", moved, linked) > LINK_ALIGNMENT * lengths * distance(linked)
             starts, ends = starts[aligned], ends[aligned]
-            codes.append(np.unique(places[starts].astype(np.int64) * len(centres) + places[ends]))
-            if share == 1:
-                ahead[stretch.span][starts] = places[ends]
-                covered += lengths[aligned].sum(dtype=np.float64)
-                steps += (ends - starts).sum()
-    links = np.stack(np.divmod(np.unique(np.concatenate(codes)), len(centres)), axis=1)
-    return links, ahead, covered / steps if steps else space.mean_step
+            codes.append(places[starts].astype(np.int64) * len(centres) + places[ends])
+        ahead[stretch.span][starts] = places[ends]  # of the last moves, which go the whole look-ahead
+        return _distinct(codes), lengths[aligned].sum(dtype=np.float64), (ends - starts).sum()
+
+    codes, covered, steps = zip(*over_stretches(follow, space), strict=True)
+    links = np.stack(np.divmod(_distinct(codes), len(centres)), axis=1)
+    return links, ahead, sum(covered) / sum(steps) if any(steps) else space.mean_step
+
+
+def _distinct(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Asked for counts too, NumPy sorts, which is faster than its hashing and lets other threads run."""
+    return np.unique(np.concatenate(parts), return_counts=True)[0]
 
 
 def _backwards(links: np.ndarray, centres: np.ndarray) -> csr_array:

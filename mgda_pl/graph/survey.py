@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from mgda_pl.cache import cached_arrays
 from mgda_pl.geometry import distance
 from mgda_pl.graph.moves import GRAPH_VERSION, MoveGraph, move_graph
-from mgda_pl.graph.odometer import stretches
+from mgda_pl.graph.odometer import Stretch, over_stretches
 from mgda_pl.networks.atlas import Atlas, search_tree
 from mgda_pl.spaces.space import Space
 from mgda_pl.store.trajectories import Trajectories
@@ -39,12 +39,14 @@ def trips_of(store: Trajectories, rows: np.ndarray) -> np.ndarray:
 
 def crossings(space: Space, graph: MoveGraph) -> np.ndarray:
     """A row for each logged step into another place: from, to, and its trip."""
-    place_of, found = graph.places.labels.cpu().numpy(), []
-    for stretch in stretches(space):
+    place_of = graph.places.labels.cpu().numpy()
+
+    def leaving(stretch: Stretch) -> np.ndarray:
         rows = stretch.span.start + np.flatnonzero(stretch.has_step)
-        rows = rows[place_of[rows] != place_of[rows + 1]]
-        found.append(np.c_[place_of[rows], place_of[rows + 1], trips_of(space.trajectories, rows)])
-    return np.concatenate(found)
+        return rows[place_of[rows] != place_of[rows + 1]]
+
+    parts, store = over_stretches(leaving, space), space.trajectories
+    return np.concatenate([np.c_[place_of[rows], place_of[rows + 1], trips_of(store, rows)] for rows in parts])
 
 
 def regions(graph: MoveGraph, connection: str = "strong") -> np.ndarray:
