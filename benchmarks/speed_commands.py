@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -197,6 +198,7 @@ def hundred_million(scratch: Path) -> Case:
         data = f"--data.dataset {folder} --data.goal_columns [0,1] --data.tasks pointmaze-large --evaluation.episodes 1"
         paper = "--config configs/state_large_dwsl.yaml --augment.dynamics.hidden [32] --trainer.max_steps 500"
         yield f"DWSL with MGDA, {tiles}e6", run(f"fit {paper} {data}")
+        shutil.rmtree(os.environ["MGDA_PL_CACHE"])  # both build the graph of moves
         yield f"stitch.yaml, {tiles}e6", run(f"fit --config configs/stitch.yaml --trainer.max_steps 2000 {data}")
 
 

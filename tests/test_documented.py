@@ -1,5 +1,6 @@
 """What the docs and past releases promise."""
 
+import ast
 import re
 import runpy
 import shlex
@@ -63,6 +64,20 @@ def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
         assert file.exists(), file
         titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE) if heading else [""]
         assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], file
+
+
+def test_the_benchmarks_import_only_names_that_exist():
+    """They are too slow to run here, and many import within a function."""
+    imports = [
+        (script.name, node.module, alias.name)
+        for script in TESTS.parent.glob("benchmarks/*.py")
+        for node in ast.walk(ast.parse(script.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("mgda_pl")
+        for alias in node.names
+    ]
+    assert len(imports) > 30
+    for script, module, name in imports:
+        assert hasattr(__import__(module, fromlist=[name]), name), f"{script} imports {name} from {module}"
 
 
 def test_arrays_in_and_a_policy_out(tmp_path, monkeypatch):
