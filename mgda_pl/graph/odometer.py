@@ -1,6 +1,6 @@
 """Looks ahead along episodes by distance travelled, so that slow and fast rows are treated alike."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ PATIENCE = 4
 # Each has its own working memory.
 MOST_THREADS = 4
 
-Part, Result = TypeVar("Part"), TypeVar("Result")
+Result = TypeVar("Result")
 
 
 class Stretch:
@@ -52,10 +52,10 @@ def over_stretches(work: Callable[[Stretch], Result], space: Space) -> list[Resu
     points, last_rows = space.points.cpu().numpy(), space.trajectories.last_rows.cpu().numpy()
     parts = np.split(last_rows, np.flatnonzero(np.diff(last_rows // ROWS_AT_ONCE)) + 1)
     firsts, steps = [0, *(int(part[-1]) + 1 for part in parts[:-1])], (space.mean_step, space.longest_step)
-    return side_by_side(lambda part: work(Stretch(points, *part, *steps)), zip(firsts, parts, strict=True))
+    return side_by_side(lambda part: work(Stretch(points, firsts[part], parts[part], *steps)), len(parts))
 
 
-def side_by_side(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
-    """NumPy uses one core, but lets other threads run meanwhile."""
+def side_by_side(work: Callable[[int], Result], parts: int) -> list[Result]:
+    """Each numbered part's result. NumPy uses one core, but lets other threads run meanwhile."""
     with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS)) as threads:
-        return list(threads.map(work, parts))
+        return list(threads.map(work, range(parts)))

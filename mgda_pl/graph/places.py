@@ -32,7 +32,7 @@ def split_into_places(space: Space, index: Groups) -> np.ndarray:
         codes = np.unique(here[inside].astype(np.int64) * PATCHES + there[inside] % PATCHES)
         return np.stack([codes // PATCHES, codes // PATCHES**2 * PATCHES + codes % PATCHES], axis=1)
 
-    pairs = np.concatenate(side_by_side(touching, range(len(index))) + over_stretches(stepped_between, space))
+    pairs = np.concatenate(side_by_side(touching, len(index)) + over_stretches(stepped_between, space))
     graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(index) * PATCHES,) * 2)
     return connected_components(graph, directed=False)[1][patch_of]
 
