@@ -32,7 +32,7 @@ def test_paper_configs(maze, method):
     assert (model.learning_rate, model.cosine_decay) == ((3e-4, True) if method == "smore" else (5e-4, False))
     assert not (model.standardise or model.landmarks or data.pixels.renderer)
     assert data.batch_size == (512 if size and (maze, method) != ("large", "gofar") else 256)
-    assert (data.source.name, data.clusters, run.config.data.goal_radius, data.draw) == (
+    assert (data.source.name, data.clusters, data.goal_radius, data.draw) == (
         f"pointmaze-{maze}",
         20 * 2**size,
         0.5,

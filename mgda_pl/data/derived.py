@@ -200,7 +200,7 @@ class DerivedData:
 
     @property
     def goal_radius(self) -> float:
-        return self.radius_in(self.goal_space)
+        return self._goal_radius or self.radius_in(self.goal_space)  # a given one needs no data
 
     def radius_in(self, space: Space) -> float:
         return self._goal_radius or min(GOAL_RADIUS_IN_STEPS * space.mean_step, GOAL_RADIUS_IN_EXTENTS * space.extent)
